@@ -1,0 +1,73 @@
+"""What commands print: results on stdout; notices, progress and errors on stderr."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from netgame.core.feedback import Progress, log, no_progress
+from netgame.core.stored import plain
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)] if code != 10}
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Print text as it is. Control characters in users' ids never reach the terminal."""
+    typer.echo(text.translate(_CONTROLS), file=sys.stderr if err else sys.stdout)
+
+
+def show_result(as_json: bool, record: Mapping[str, Any], text: str) -> None:
+    """Print a command's result: one JSON object under --json, plain sentences otherwise."""
+    say(json.dumps(plain(record), allow_nan=False) if as_json else text)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage(), err=True)
+
+
+@contextmanager
+def notices_on_stderr() -> Iterator[None]:
+    """Show the library's notices while a command runs."""
+    handler, level = _Notices(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A progress callback that draws a bar for each running task, when stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeElapsedColumn(),
+    )
+    tasks: dict[str, rich.TaskID] = {}
+    console = Console(file=sys.stderr, markup=False, highlight=False)
+    with rich.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
+
+        def advance(task: str, done: int, total: int) -> None:
+            if task not in tasks:
+                tasks[task] = bars.add_task(task, total=total)
+            bars.update(tasks[task], completed=done, total=total)
+            if done >= total:
+                bars.remove_task(tasks.pop(task))
+
+        yield advance

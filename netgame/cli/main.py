@@ -1,0 +1,80 @@
+"""The `netgame` command: registers the commands, and turns errors into messages and exit codes.
+
+Command modules import the library inside their functions, which keeps `--help` quick.
+"""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from netgame import __version__
+from netgame.cli.console import notices_on_stderr, say
+from netgame.core.errors import InputError, NetgameError
+
+app = typer.Typer(
+    name="netgame",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+_PATH_MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"netgame {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _netgame(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Measure and reduce how much of a social network leaks from published behaviour.
+
+    \b
+    Examples:
+      netgame demo
+      netgame learn reviews.csv --top 1000 --out ties.csv
+      netgame simulate --users 200 --games 50 --seed 1 --out game
+      netgame solve game --out actions.csv
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        with notices_on_stderr():
+            app(list(arguments), prog_name="netgame")
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            say("Interrupted.", err=True)
+        return int(stop.code or 0)
+    except NetgameError as error:
+        say(f"error: {error}", err=True)
+        return error.exit_code
+    except _PATH_MISTAKES as error:
+        say(f"error: {error.filename}: {error.strerror}. Check the path.", err=True)
+        return InputError.exit_code
+    except OSError as error:
+        say(f"error: {error}", err=True)
+        return 1
+    except MemoryError:
+        say("error: The machine ran out of memory. Use fewer users or items.", err=True)
+        return 1
+    return 0
+
+
+def main() -> None:
+    """The console script. A request to terminate cleans up as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,43 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from netgame.core.errors import InputError
+
+ActionsFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="ACTIONS", help="Behaviour: a row per record (user, item, value) or a row per user."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Device = Annotated[
+    Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute; auto prefers a GPU.")
+]
+Seed = Annotated[int, typer.Option(help="Seed of the random choices.")]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="USER,ITEM[,VALUE]", help="The table's columns, by name or by position from 1."
+    ),
+]
+Repeats = Annotated[
+    Literal["mean", "sum", "max", "min"], typer.Option(help="How a repeated (user, item) merges.")
+]
+Symmetrise = Annotated[
+    Literal["max", "mean", "mutual"], typer.Option(help="How directed edges become ties.")
+]
+Transform = Annotated[
+    Literal["none", "log", "log1p"] | None,
+    typer.Option(help="Applied to the values first; log is log(A + 1e-3)."),
+]
+
+
+def refuse_flags(reason: str, **given: object) -> None:
+    """Refuse the flags among `given` that were set. `reason` ends "--flag does not apply …"."""
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} does not apply {reason}. Leave it out.")

@@ -1,0 +1,59 @@
+"""The errors netgame raises on purpose. Every message names the cause and the fix."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class NetgameError(Exception):
+    """Base of netgame's errors. The command line prints it and exits with `exit_code`."""
+
+    exit_code = 1
+
+
+class InputError(NetgameError, ValueError):
+    """A file, array or setting that cannot be used as it is."""
+
+    exit_code = 2
+
+
+class UnstableGameError(InputError):
+    """|beta| times the graph's spectral radius is 1 or more: no unique stable equilibrium."""
+
+
+class TooLargeError(InputError):
+    """Work that would not fit in memory, refused before it starts."""
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a setting that is not one of `choices`."""
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. Use one of: {', '.join(choices)}.")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def require_number(
+    name: str,
+    value: object,
+    *,
+    above: float | None = None,
+    least: float | None = None,
+    below: float | None = None,
+    most: float | None = None,
+) -> None:
+    """Refuse a setting that is not a finite number within the given limits."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    limits = [
+        ("above", above, above is None or number > above),
+        ("at least", least, least is None or number >= least),
+        ("below", below, below is None or number < below),
+        ("at most", most, most is None or number <= most),
+    ]
+    if not math.isfinite(number) or not all(holds for _, _, holds in limits):
+        wanted = " and".join(f" {word} {limit:g}" for word, limit, _ in limits if limit is not None)
+        raise InputError(f"{name} is {value!r}. Give a finite number{wanted}.")

@@ -1,0 +1,102 @@
+"""Ids: always text, unique, and with one canonical order."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.errors import InputError
+
+_LEAST_SHARED = 0.05  # of the shorter list; below it two lists "share almost no ids"
+
+
+def as_text(values: Iterable[Any], kind: str) -> np.ndarray:
+    """An object array of ids as text. The numbers 7 and 7.0 both become "7"."""
+    codes, distinct = encode(values, kind)
+    return distinct.to_numpy()[codes]
+
+
+def encode(values: Iterable[Any], kind: str) -> tuple[np.ndarray, pd.Index]:
+    """(codes, ids): the distinct ids in canonical order, and each value's position among them."""
+    if not isinstance(values, np.ndarray | pd.Series | pd.Index):
+        values = pd.Series(list(values), dtype=object)
+    codes, distinct = pd.factorize(values)
+    if (codes < 0).any():
+        raise InputError(
+            f"The {kind} id at position {int(np.argmax(codes < 0)) + 1} is missing. "
+            "Fill it in or drop that row."
+        )
+    texts = [_text(value) for value in distinct.tolist()]
+    ids = pd.Index(sorted(set(texts), key=_sort_key), dtype=object)
+    return ids.get_indexer(pd.Index(texts, dtype=object))[codes], ids
+
+
+def as_ids(values: Iterable[Any] | None, kind: str, count: int | None = None) -> pd.Index:
+    """Distinct text ids in the order given; "0", "1", … when `values` is None."""
+    if values is None:
+        return pd.Index([str(position) for position in range(count or 0)], dtype=object)
+    if isinstance(values, str):
+        raise InputError(f"The {kind} ids are one string, {values!r}. Give a list of ids.")
+    if isinstance(values, pd.Index) and values.dtype == object and values.inferred_type == "string":
+        ids = values
+    else:
+        ids = pd.Index(as_text(values, kind), dtype=object)
+    if count is not None and len(ids) != count:
+        raise InputError(f"There are {len(ids):,} {kind} ids for {count:,} {kind}s. Give one each.")
+    if not ids.is_unique:
+        raise InputError(
+            f"Some {kind} ids appear twice: {examples(ids[ids.duplicated()].unique())}. "
+            "Merge or rename them."
+        )
+    return ids
+
+
+def canonical_order(ids: pd.Index) -> np.ndarray:
+    """The positions that sort ids: whole numbers by value, then the rest as text."""
+    keys = [_sort_key(text) for text in ids]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
+
+
+def locate(wanted: Iterable[Any], among: pd.Index, kind: str, where: str) -> np.ndarray:
+    """The position of each wanted id in `among`, which `where` names. Unknown ids are an error."""
+    texts = pd.Index(as_text(wanted, kind), dtype=object)
+    positions = among.get_indexer(texts)
+    if (positions < 0).any():
+        unknown = texts[positions < 0].unique()
+        raise InputError(
+            f"{len(unknown):,} {kind} id(s) are not in {where}: {examples(unknown)}. "
+            f"Its ids look like {examples(among)}. Correct or remove the unknown ones."
+        )
+    return np.asarray(positions)
+
+
+def require_overlap(first: pd.Index, first_name: str, second: pd.Index, second_name: str) -> None:
+    """Refuse two id lists that share almost nothing, which would read as "no ties found"."""
+    shared = int(first.isin(second).sum())
+    if shared < _LEAST_SHARED * min(len(first), len(second)):
+        raise InputError(
+            f"{first_name.capitalize()} and {second_name} share {shared:,} user ids. The first "
+            f"has {examples(first)}; the second has {examples(second)}. Ids are compared as "
+            "text, so check that both use the same ids and that the right columns are read."
+        )
+
+
+def examples(ids: Iterable[str], most: int = 4) -> str:
+    """A few ids, quoted, for a message."""
+    listed = list(ids)
+    shown = ", ".join(repr(text[:40]) for text in listed[:most])
+    return shown + (", …" if len(listed) > most else "")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _sort_key(text: str) -> tuple[int, int, str, str]:
+    if text.isascii() and text.isdigit():
+        digits = text.lstrip("0")
+        return 0, len(digits), digits, text
+    return 1, 0, "", text

@@ -1,0 +1,1 @@
+"""Jobs of several steps, which join reading, computing and writing."""
