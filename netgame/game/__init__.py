@@ -1,0 +1,1 @@
+"""The quadratic network game: its equilibrium, a Nash check, and simulators."""
