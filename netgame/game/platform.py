@@ -19,11 +19,11 @@ from netgame.game.random_graphs import unweighted_graph
 # Words in a review: log-normal, with the median, quartiles and maximum of the paper's Table E.1.
 _MEDIAN_LENGTH, _LENGTH_SPREAD, _LONGEST = 108, 0.72, 1021
 # Standard deviations of logarithms.
-_ACTIVITY_SPREAD, _POPULARITY_SPREAD, _SOCIABILITY_SPREAD = 0.8, 1.3, 1.4
+_ACTIVITY_SPREAD, _POPULARITY_SPREAD, _SOCIABILITY_SPREAD = 0.8, 1.3, 1.9
 
-_CIRCLE = 14  # users in a circle of friends
-_CIRCLE_DRAWS, _STRANGER_DRAWS, _INTRODUCTIONS = 5.0, 3.5, 2.5  # friendships tried, per user
-_FROM_FRIENDS = 0.1  # the share of reviews about a place that a friend has reviewed
+_CIRCLE = 10  # users in a circle of friends
+_CIRCLE_DRAWS, _STRANGER_DRAWS, _INTRODUCTIONS = 6.5, 3.5, 3.0  # friendships tried, per user
+_FROM_FRIENDS = 0.25  # the share of reviews about a place that a friend has reviewed
 _BYTES_PER_REVIEW, _BYTES_PER_USER, _BYTES_PER_ITEM = 100, 1500, 200
 
 
