@@ -32,16 +32,15 @@ def sparse_equilibrium(
     converged in 10,000 steps is NaN.
     """
     dtype = jnp.result_type(weights, benefits, beta, float)
-    right = jnp.asarray(benefits, dtype)
+    i, j, right = jnp.asarray(i, jnp.int32), jnp.asarray(j, jnp.int32), jnp.asarray(benefits, dtype)
     pull = (beta * jnp.asarray(weights, dtype))[:, None]
 
     def product(actions: jax.Array) -> jax.Array:
         return actions.at[i].add(-pull * actions[j]).at[j].add(-pull * actions[i])
 
     columns = right.reshape(len(right), -1)
-    return jax.lax.custom_linear_solve(product, columns, _solve, symmetric=True).reshape(
-        right.shape
-    )
+    actions = jax.lax.custom_linear_solve(product, columns, _solve, symmetric=True)
+    return actions.reshape(right.shape)
 
 
 def cholesky_factor(weights: jax.Array, beta: ArrayLike) -> jax.Array:
