@@ -1,0 +1,68 @@
+"""A file's bytes and text, whatever its compression, encoding and line endings."""
+
+import codecs
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from netgame.core.errors import InputError
+from netgame.core.feedback import log
+from netgame.core.limits import require_memory
+from netgame.io.atomic import PathLike
+
+_COPIES = 3  # the bytes, their text, and the numbers read from it
+_CHUNK = 1 << 24
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def require_room(path: PathLike, needed: float) -> None:
+    """Refuse a file whose reading needs more bytes than the memory budget."""
+    require_memory(needed, f"Reading {path}", "Keep fewer users, items or columns in the file.")
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The content of a file or pipe, with gzip undone."""
+    try:
+        require_room(path, _COPIES * Path(path).stat().st_size)
+        with Path(path).open("rb") as stream:
+            packed = stream.peek(2).startswith(b"\x1f\x8b")
+            source = gzip.GzipFile(fileobj=stream) if packed else stream
+            content = io.BytesIO()
+            while chunk := source.read(_CHUNK):
+                content.write(chunk)
+                require_room(path, _COPIES * content.tell())
+            return content.getvalue()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def decode(content: bytes, path: PathLike) -> str:
+    """Text with "\\n" line endings: by byte-order mark, else UTF-8, else cp1252."""
+    marked = next((name for mark, name in _MARKS if content.startswith(mark)), None)
+    for encoding in [marked] if marked else ["utf-8", "cp1252"]:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" in text:
+            break
+        if encoding == "cp1252":
+            log.warning(f"{path} is not UTF-8; read it as Windows text (cp1252).")
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        return text.removesuffix("\x1a")  # the end-of-file mark of DOS
+    raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
+
+
+def read_text(path: PathLike) -> str:
+    """The text of a file."""
+    return decode(read_bytes(path), path)

@@ -1,0 +1,134 @@
+"""From a grid's cells to ids and numbers: as pairs with a value, or as a matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.errors import InputError
+from netgame.core.feedback import log
+from netgame.core.labels import encode
+from netgame.core.records import Records
+from netgame.io.grid import Grid, Hints, Matrix, empty_file
+from netgame.io.names import squeezed
+from netgame.io.numerals import DECIMALS, Numerals
+from netgame.io.spelling import as_written
+
+LONG_HEADER = ["user", "item", "value"]
+
+
+@dataclass
+class _IdColumn:
+    """A column of ids, gathered block by block as codes into its distinct cells."""
+
+    codes: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.intp)])
+    cells: dict[str, int] = field(default_factory=dict)
+
+    def add(self, cells: np.ndarray) -> None:
+        codes, distinct = pd.factorize(cells)
+        known = self.cells
+        self.codes.append(np.array([known.setdefault(c, len(known)) for c in distinct], int)[codes])
+
+    def finish(self, more: Sequence[str] = ()) -> tuple[np.ndarray, pd.Index]:
+        """Each row's position among the sorted ids, -1 where it is blank, and those ids."""
+        cells = [*self.cells, *more]
+        filled = np.array([bool(cell.strip()) for cell in cells], dtype=bool)
+        positions = np.full(len(cells), -1)
+        positions[filled], ids = encode(as_written(filter(str.strip, cells)), "id")
+        return positions[np.concatenate(self.codes)], ids
+
+
+def extract_pairs(grid: Grid, chosen: Sequence[int], hints: Hints) -> tuple[Records, np.ndarray]:
+    """The records in two id columns and perhaps a value column, and the line of each."""
+    ends, numerals = (_IdColumn(), _IdColumn()), _numerals(grid, hints)
+    value_parts, line_parts = [np.empty(0)], []
+    for block_lines, cells in grid.blocks():
+        line_parts.append(block_lines)
+        ends[0].add(cells[:, chosen[0]])
+        ends[1].add(cells[:, chosen[1]])
+        if len(chosen) > 2:
+            value_parts.append(_numbers(grid, numerals, block_lines, cells, chosen[2:]).ravel())
+    (rows, users), (columns, items) = ends[0].finish(grid.idle), ends[1].finish()
+    lines = np.concatenate(line_parts or [np.empty(0, int)])
+    values = np.concatenate(value_parts) if len(chosen) > 2 else np.ones(len(rows))
+    blank = (rows < 0) | (columns < 0)
+    if blank.any():
+        # netgame lists a user without records as "ann,,0", and such an item as ",jazz,0".
+        ours = list(map(squeezed, grid.header or ())) == LONG_HEADER
+        if (wrong := blank & ~(ours & (values == 0) & (rows != columns))).any():
+            first = int(np.argmax(wrong))
+            raise _blank_id(grid, lines[first], chosen[int(rows[first] >= 0)])
+        log.info(f"{grid.path}: {blank.sum():,} rows only list a user or item without records.")
+        rows, columns, values, lines = (part[~blank] for part in (rows, columns, values, lines))
+    return Records(rows, columns, values, users, items), lines
+
+
+def extract_matrix(grid: Grid, id_column: int | None, hints: Hints) -> Matrix:
+    """The numbers to the right of `id_column`, or in all columns if it is None."""
+    columns = range(0 if id_column is None else id_column + 1, grid.width)
+    numerals, parts, cells_of_ids, lines = _numerals(grid, hints), [], [], []
+    for block_lines, cells in grid.blocks():
+        parts.append(_numbers(grid, numerals, block_lines, cells, columns))
+        lines += block_lines.tolist()
+        if id_column is not None:
+            cells_of_ids += cells[:, id_column].tolist()
+    if not lines:
+        raise empty_file(grid.path)
+    rows = None if id_column is None else _row_ids(grid, cells_of_ids, lines, id_column, hints)
+    return Matrix(np.concatenate(parts), rows, _column_ids(grid, columns), grid.form)
+
+
+def _numerals(grid: Grid, hints: Hints) -> Numerals:
+    mark = DECIMALS[hints.decimal] if hints.decimal else None
+    return Numerals(mark, f"{hints.prefix}decimal", grid.point_is_usual)
+
+
+def _numbers(
+    grid: Grid, numerals: Numerals, lines: np.ndarray, cells: np.ndarray, columns: Sequence[int]
+) -> np.ndarray:
+    """The numbers in a run of neighbouring columns."""
+
+    def where(position: int) -> str:
+        row, column = divmod(position, len(columns))
+        return f"{grid.where(lines[row])}, {grid.name(columns[column])}"
+
+    chosen = cells[:, columns[0] : columns[-1] + 1]
+    return numerals.read(chosen.ravel(), where).reshape(chosen.shape)
+
+
+def _row_ids(grid: Grid, cells: list[str], lines: list[int], column: int, hints: Hints) -> pd.Index:
+    for line, cell in zip(lines, cells, strict=True):
+        if not cell.strip():
+            raise _blank_id(grid, line, column)
+    ids = pd.Index(as_written(cells), dtype=object)
+    if not ids.is_unique:
+        second = int(np.argmax(ids.duplicated()))
+        raise InputError(
+            f"{grid.where(lines[second])}: user {ids[second]!r} already has a row, {grid.unit} "
+            f"{lines[int(np.argmax(ids == ids[second]))]}. Merge the two or, if rows are records, "
+            f"name their columns with {hints.prefix}columns."
+        )
+    if squeezed(ids[-1]) in ("total", "totals", "grandtotal", "sum"):
+        log.warning(f"{grid.where(lines[-1])}: read {ids[-1]!r} as a user. Remove it if it is not.")
+    return ids
+
+
+def _column_ids(grid: Grid, columns: range) -> pd.Index | None:
+    if grid.header is None:
+        return None
+    names = grid.header[columns.start :]
+    if "" in names:
+        raise grid.unclear(f"column {columns[names.index('')] + 1} has no name", "Give it one")
+    ids = pd.Index(as_written(names), dtype=object)
+    if not ids.is_unique:
+        twice = ids[ids.duplicated()][0]
+        raise grid.unclear(f"two columns are named {twice!r}", "Merge or rename them")
+    return ids
+
+
+def _blank_id(grid: Grid, line: int, column: int) -> InputError:
+    return InputError(
+        f"{grid.where(line)}, {grid.name(column)}: the id is missing. Fill it in, or remove "
+        "that record."
+    )

@@ -1,0 +1,135 @@
+"""What every source yields: a `Grid` of text cells, or a ready `Matrix` of numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.errors import InputError, require_choice
+from netgame.io.names import squeezed
+from netgame.io.numerals import DECIMALS, is_value
+
+SAMPLE_ROWS = 1000
+ColumnChoice = str | Sequence[str | int] | None
+Block = tuple[np.ndarray, np.ndarray]  # each row's line number, and a rows × columns array of str
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about a file. None leaves it to the file."""
+
+    columns: ColumnChoice = None
+    layout: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    prefix: str = "--"  # of the flags that a message names
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal", self.decimal, DECIMALS)
+
+    def require_layout(self, *layouts: str) -> None:
+        """Refuse a layout not among `layouts`, of which only the first has columns to choose."""
+        if self.layout is not None:
+            require_choice("layout", self.layout, layouts)
+        if self.columns is not None and self.layout not in (None, layouts[0]):
+            raise InputError(
+                f"{self.prefix}columns does not apply to {self.prefix}layout {self.layout}. "
+                "Leave one of them out."
+            )
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Numbers, dense or sparse, with the ids of their rows and columns where the file has them."""
+
+    values: Any
+    rows: pd.Index | None
+    columns: pd.Index | None
+    form: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows of text cells, all of one width, below an optional header."""
+
+    path: str
+    form: str  # for the notice, such as "comma-separated"
+    header: list[str] | None
+    sample: list[list[str]]  # the first rows, stripped
+    blocks: Callable[[], Iterator[Block]]
+    first_line: int = 1
+    unit: str = "line"  # what a row's number counts
+    point_is_usual: bool = True
+    idle: list[str] = field(default_factory=list)  # users whom the file lists without a record
+
+    @property
+    def width(self) -> int:
+        """How many columns there are."""
+        return len(self.header or self.sample[0])
+
+    def where(self, line: int | None = None) -> str:
+        """A place for a message: the file and a line, by default the table's first."""
+        return f"{self.path}, {self.unit} {self.first_line if line is None else line}"
+
+    def name(self, column: int) -> str:
+        """A column's name for a message."""
+        named = self.header and self.header[column]
+        return f"column {named[:40]!r}" if named else f"column {column + 1}"
+
+    def column(self, column: int) -> list[str]:
+        """One column of the sample."""
+        return [row[column] for row in self.sample]
+
+    def holds_values(self, start: int, stop: int | None = None) -> bool:
+        """Whether these columns of the first rows hold numbers."""
+        return all(is_value(cell) for row in self.sample[:20] for cell in row[start:stop][:50])
+
+    def choose(self, hints: Hints) -> list[int]:
+        """The positions of the columns that the user named."""
+        given = hints.columns.split(",") if isinstance(hints.columns, str) else hints.columns
+        chosen = [self._find(str(name).strip(), hints.prefix) for name in given or ()]
+        if len(chosen) not in (2, 3) or len(set(chosen)) < len(chosen):
+            raise InputError(
+                f"{hints.prefix}columns is {hints.columns!r}. Give two different id columns and "
+                "perhaps a third with values, such as 1,2,4."
+            )
+        return chosen
+
+    def unclear(self, doubt: str, fix: str) -> InputError:
+        """The error for a table whose first row leaves its meaning open."""
+        cells = self.header or self.sample[0]
+        shown = ", ".join(cell[:30] for cell in cells[:8]) + (", …" if len(cells) > 8 else "")
+        return InputError(f"{self.where()} ({shown}): {doubt}. {fix}.")
+
+    def _find(self, name: str, prefix: str) -> int:
+        if name.isdecimal() and len(name) < 10 and 1 <= int(name) <= self.width:
+            return int(name) - 1
+        for spelling in (str, squeezed):
+            names = [spelling(cell) for cell in self.header or ()]
+            if name and names.count(spelling(name)) == 1:
+                return names.index(spelling(name))
+        offer = "a name from the header or " if self.header else ""
+        raise self.unclear(
+            f"there is no single column {name!r}",
+            f"Give {prefix}columns {offer}a position from 1 to {self.width}",
+        )
+
+
+def grid_of(
+    path: str, form: str, header: list[str] | None, rows: Any, lines: Any = None, **rest: Any
+) -> Grid:
+    """A grid of rows that are already in memory. Without `lines` they are counted from 1."""
+    if not len(rows) and not header:
+        raise empty_file(path)
+    cells = np.asarray(rows, dtype=object).reshape(len(rows), len(header or rows[0]))
+    numbers = np.arange(1, len(cells) + 1) if lines is None else np.asarray(lines)
+    sample = [[cell.strip() for cell in row] for row in cells[:SAMPLE_ROWS]]
+    return Grid(path, form, header, sample, lambda: iter([(numbers, cells)]), **rest)
+
+
+def empty_file(path: str) -> InputError:
+    """The error for a file without a table."""
+    return InputError(f"{path} is empty: it has no rows of data. Check that it is the right file.")

@@ -1,0 +1,114 @@
+"""NumPy's .npy and SciPy's .npz, and the labels file that names their rows and columns."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError
+from netgame.core.labels import as_ids
+from netgame.core.stored import check_stamp, stamp
+from netgame.io.atomic import atomic_file, is_stream
+from netgame.io.content import require_room
+from netgame.io.grid import Grid, Hints, Matrix, grid_of
+from netgame.io.json_files import read_json, write_json
+
+_DAMAGE = (ValueError, EOFError, KeyError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error)
+_BYTES_PER_TEXT_CELL = 200
+
+
+def labels_path(path: str | Path) -> Path:
+    """Where an array's ids are kept: actions.labels.json beside actions.npy."""
+    return Path(str(path).removesuffix(".gz")).with_suffix(".labels.json")
+
+
+def npy_table(content: bytes, path: str, hints: Hints) -> Matrix | Grid:
+    """A matrix; or a grid, if the array's rows are records."""
+    try:
+        array = np.load(io.BytesIO(content), allow_pickle=False)
+    except (*_DAMAGE, MemoryError):
+        raise InputError(
+            f"{path} is cut short, or holds pickled objects, which netgame never loads. "
+            "Save an array of numbers with numpy.save."
+        ) from None
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{path} has shape {array.shape}. Save a matrix with rows and columns.")
+    if fields := array.dtype.names:
+        require_room(path, _BYTES_PER_TEXT_CELL * array.size * len(fields))
+        cells = np.column_stack([array[name].astype(str).ravel() for name in fields])
+        return grid_of(path, "NumPy records", list(fields), cells, unit="row")
+    array = array.reshape(len(array), -1)
+    if hints.columns is not None or hints.layout in ("long", "edges") or array.dtype.kind in "US":
+        require_room(path, _BYTES_PER_TEXT_CELL * array.size)
+        return grid_of(path, "NumPy array", None, array.astype(str), unit="row")
+    require_room(path, 16.0 * array.size)
+    return _labelled(array, content, path, "NumPy array")
+
+
+def npz_table(content: bytes, path: str, hints: Hints) -> Matrix:
+    """The sparse matrix that `scipy.sparse.save_npz` wrote."""
+    if hints.columns is not None:
+        raise InputError(f"{path} is a matrix, without records. Leave out {hints.prefix}columns.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            require_room(path, 4.0 * sum(member.file_size for member in archive.infolist()))
+        matrix = sparse.load_npz(io.BytesIO(content))
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+    except InputError:
+        raise
+    except _DAMAGE:
+        raise InputError(
+            f"{path} is an archive, but no SciPy sparse matrix. Unpack it, or save the table with "
+            "scipy.sparse.save_npz, with numpy.save or as CSV."
+        ) from None
+    require_room(path, 100.0 * sum(matrix.shape))
+    return _labelled(matrix, content, path, "SciPy sparse matrix")
+
+
+def write_npy(actions: Actions, path: Path) -> None:
+    """Write the table as float64, a block of rows at a time, and its labels file."""
+    header = io.BytesIO()
+    layout = {"descr": "<f8", "fortran_order": False, "shape": actions.shape}
+    np.lib.format.write_array_header_1_0(header, layout)
+    with atomic_file(path, "wb") as stream:
+        stream.write(header.getvalue())
+        checksum = zlib.crc32(header.getvalue())
+        for _, block in actions.blocks():
+            data = block.astype("<f8").tobytes()
+            stream.write(data)
+            checksum = zlib.crc32(data, checksum)
+        stream.flush()
+        if not is_stream(path):
+            users = None if actions.positional else actions.users
+            labels = {"users": users, "items": actions.items, "crc32": checksum}
+            write_json(labels_path(path), stamp("labels", 1, labels))
+
+
+def _labelled(values: Any, content: bytes, path: str, form: str) -> Matrix:
+    beside = labels_path(path)
+    if not beside.is_file():
+        return Matrix(values, None, None, f"{form} without ids, so numbered from 0")
+    record = read_json(beside)
+    try:
+        check_stamp(record, "labels", 1)
+        if record.get("crc32") not in (None, zlib.crc32(content)):
+            raise InputError(f"It was written for another {Path(path).name}. Remove or renew it.")
+        rows = _ids(record.get("users"), "user", values.shape[0])
+        columns = _ids(record.get("items"), "item", values.shape[-1])
+    except InputError as error:
+        raise InputError(f"{beside}: {error}") from None
+    return Matrix(values, rows, columns, f"{form} with {beside.name}")
+
+
+def _ids(listed: Any, kind: str, count: int) -> Any:
+    if listed is None:
+        return None
+    if not isinstance(listed, list) or not all(isinstance(one, str | int) for one in listed):
+        raise InputError(f'"{kind}s" must be a list of ids. Correct it.')
+    return as_ids(listed, kind, count)

@@ -1,0 +1,161 @@
+"""Behaviour and benefits tables, long or wide, from any file that netgame reads."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from netgame.core.actions import Actions
+from netgame.core.arrays import entry_rows
+from netgame.core.errors import InputError, require_choice
+from netgame.core.feedback import log
+from netgame.core.labels import canonical_order
+from netgame.core.records import REPEATS, Records
+from netgame.io.atomic import PathLike
+from netgame.io.extract import extract_matrix, extract_pairs
+from netgame.io.grid import ColumnChoice, Grid, Hints, Matrix, empty_file
+from netgame.io.names import having, role, squeezed
+from netgame.io.numerals import has_fractions, is_number
+from netgame.io.sources import open_table
+
+_EITHER = (
+    "Give --columns USER,ITEM[,VALUE] if each row is a record, --layout wide if it is a user's id "
+    "and values, or --layout matrix if it is values only"
+)
+
+
+def read_actions(
+    path: PathLike,
+    *,
+    columns: ColumnChoice = None,
+    repeats: str = "mean",
+    layout: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+) -> Actions:
+    """The users × items table in a file, with its ids sorted. Long files give sparse tables.
+
+    `columns` picks the user, item and optional value columns of a long file, by name or by
+    position from 1: "1,2,4" or ["user_id", "business_id", "stars"]. `repeats` merges a repeated
+    (user, item). The rest are needed only when an error asks for them: `layout` is "long", "wide"
+    or "matrix", `header` says whether the first row is one, and `decimal` is "point" or "comma".
+    """
+    require_choice("repeats", repeats, REPEATS)
+    table, understood = _read(path, Hints(columns, layout, header, decimal))
+    actions = Actions.merged(table, repeats) if isinstance(table, Records) else table
+    _announce(path, understood, actions, f"{actions.entries:,} entries")
+    return actions
+
+
+def read_records(
+    path: PathLike,
+    *,
+    columns: ColumnChoice = None,
+    layout: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+) -> Records:
+    """The records in a file, in its order and with repeats kept. See `read_actions`."""
+    table, understood = _read(path, Hints(columns, layout, header, decimal))
+    if isinstance(table, Actions):
+        cells = table.to_scipy()
+        table = Records(entry_rows(cells), cells.indices, cells.data, table.users, table.items)
+    _announce(path, understood, table, f"{len(table):,} records")
+    return table
+
+
+def _announce(path: PathLike, understood: str, table: Actions | Records, count: str) -> None:
+    size = f"{len(table.users):,} users, {len(table.items):,} items"
+    log.info(f"Read {path} ({understood}): {size}, {count}.")
+
+
+def _read(path: PathLike, hints: Hints) -> tuple[Actions | Records, str]:
+    hints.require_layout("long", "wide", "matrix")
+    source = open_table(path, hints)
+    if isinstance(source, Matrix):
+        return _sorted_actions(source, path), source.form
+    if not source.sample:
+        raise empty_file(source.path)
+    layout = hints.layout or ("long" if hints.columns is not None else _find_layout(source))
+    if layout != "long":
+        id_column = None if layout == "matrix" else _id_column(source)
+        ids = "numbered from 0" if id_column is None else f"in {source.name(id_column)}"
+        actions = _sorted_actions(extract_matrix(source, id_column, hints), path)
+        return actions, f"{source.form}; a row per user, users {ids}"
+    chosen = _find_columns(source, hints) if hints.columns is None else source.choose(hints)
+    records, _ = extract_pairs(source, chosen, hints)
+    if not len(records.users) or not len(records.items):
+        raise empty_file(source.path)
+    user, item, *value = map(source.name, chosen)
+    values = f"values in {value[0]}" if value else "each worth 1"
+    return records, f"{source.form}; a row per record, users in {user}, items in {item}, {values}"
+
+
+def _sorted_actions(matrix: Matrix, path: PathLike) -> Actions:
+    try:
+        actions = Actions(matrix.values, matrix.rows, matrix.columns)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    rows, columns = canonical_order(actions.users), canonical_order(actions.items)
+    if (np.diff(rows) < 0).any():
+        actions = replace(actions, values=actions.values[rows], users=actions.users[rows])
+    if (np.diff(columns) < 0).any():
+        actions = replace(actions, values=actions.values[:, columns], items=actions.items[columns])
+    return actions
+
+
+def _id_column(grid: Grid) -> int:
+    """A wide table's id column: the first, or the second after pandas' unnamed row numbers."""
+    header = grid.header
+    return int(
+        header is not None and grid.width > 2 and not header[0] and role(header[1]) == "user"
+    )
+
+
+def _find_layout(grid: Grid) -> str:
+    header, first = grid.header, _id_column(grid)
+    if header and (items := having(header, "item")):
+        if all(has_fractions(grid.column(column)) for column in items):
+            raise grid.unclear(f"{grid.name(items[0])} holds fractions, not ids", _EITHER)
+        if having(header, "user") or grid.width <= 3:
+            return "long"
+    users = grid.column(first)
+    distinct = len(set(users)) == len(users)
+    if grid.width <= 3 and not grid.holds_values(first + 1, first + 2):
+        return "long"
+    if header and distinct and grid.holds_values(first + 1) and not having(header, "item"):
+        named = not header[first] or role(header[first]) in ("user", "label", "end")
+        if named or not all(map(is_number, users)):
+            return "wide"
+    elif header and role(header[first + 1]) in ("value", "score") and grid.width == 2:
+        return "wide"
+    elif grid.width <= 3 and not distinct:
+        if not has_fractions(users) and not has_fractions(grid.column(1)):
+            return "long"
+    raise grid.unclear(f"it is not clear what the {grid.width:,} columns hold", _EITHER)
+
+
+def _find_columns(grid: Grid, hints: Hints) -> list[int]:
+    """The user, item and value columns of a long table, by their names or else their order."""
+    header = grid.header
+    if header is None:
+        return list(range(min(grid.width, 3)))
+    spare = [column for column, name in enumerate(header) if squeezed(name) and not role(name)]
+    chosen = []
+    for kind in ("user", "item"):
+        found = having(header, kind)
+        found = [column for column in found if squeezed(header[column]).endswith("id")] or found
+        if not found and (grid.width <= 3 or hints.layout):
+            found = [c for c in sorted(spare + having(header, "label", "end")) if c not in chosen][
+                :1
+            ]
+        if len(found) != 1:
+            raise _which(grid, f"{kind}s")
+        chosen += found
+    values = having(header, "value", "score") or [c for c in spare if c not in chosen]
+    if len(values) > 1:
+        raise _which(grid, "values")
+    return chosen + values
+
+
+def _which(grid: Grid, wanted: str) -> InputError:
+    return grid.unclear(f"it is not clear which column holds the {wanted}", _EITHER)

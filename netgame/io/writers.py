@@ -1,0 +1,110 @@
+"""Tables out. Floats keep every digit, and ids read back as they went in."""
+
+import gzip
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.actions import Actions
+from netgame.core.arrays import entry_rows
+from netgame.core.errors import InputError
+from netgame.core.feedback import Progress, no_progress
+from netgame.core.graph import Graph
+from netgame.core.limits import row_blocks
+from netgame.io.atomic import PathLike, atomic_file
+from netgame.io.extract import LONG_HEADER
+from netgame.io.numpy_files import write_npy
+from netgame.io.spelling import escape
+
+_CELLS_AT_ONCE = 500_000
+_NEEDS_QUOTES = re.compile(r'[",;|]')
+_OTHER_FORMATS = re.compile(
+    r"\.(npy|npz|xlsx?|ods|parquet|jsonl?|ndjson|mtx|gml|graphml|xml|mat|pkl|pickle|zip|bz2|xz|zst)"
+    r"(\.gz)?$"
+)
+
+
+def check_suffix(path: PathLike, *, npy: bool = False) -> None:
+    """Refuse a name that promises a format the writers lack. Only `write_actions` has `npy`."""
+    found = _OTHER_FORMATS.search(str(path).lower())
+    if found and not (npy and found[0] == ".npy"):
+        offer = ".csv, .tsv, .csv.gz or .npy" if npy else ".csv, .tsv or .csv.gz"
+        raise InputError(f"Cannot write {path} as {found[0]}. End its name in {offer}.")
+
+
+def write_actions(actions: Actions, path: PathLike, *, progress: Progress = no_progress) -> None:
+    """Write a table: as .npy with a labels file, or as text, long if sparse and wide if not."""
+    check_suffix(path, npy=True)
+    if str(path).lower().endswith(".npy"):
+        write_npy(actions, Path(path))
+    elif actions.is_sparse and actions.fill == 0:
+        _write_rows(path, _long_rows(actions))
+    else:
+        _write_rows(path, _wide_rows(actions, progress))
+
+
+def write_graph(graph: Graph, path: PathLike) -> None:
+    """Write each tie once, as user_a,user_b,weight. Users without ties do not appear."""
+    write_frame(graph.to_frame(), path)
+
+
+def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write a table of results, without its index. Missing values are left blank."""
+    check_suffix(path)
+    _write_rows(path, _frame_rows(frame))
+
+
+Rows = Iterable[Iterable[str]]
+
+
+def _write_rows(path: PathLike, blocks: Iterable[Rows]) -> None:
+    name = str(path).lower()
+    join = ("\t" if name.removesuffix(".gz").endswith(".tsv") else ",").join
+    with atomic_file(path, "wb") as stream:
+        for rows in blocks:
+            data = "\n".join([*map(join, rows), ""]).encode()
+            stream.write(gzip.compress(data, 3, mtime=0) if name.endswith(".gz") else data)
+
+
+def _long_rows(actions: Actions) -> Iterator[Rows]:
+    users, items, cells = _texts(actions.users), _texts(actions.items), actions.values
+    rows = entry_rows(cells)
+    yield [LONG_HEADER]
+    for start, stop in row_blocks(cells.nnz, 3, _CELLS_AT_ONCE):
+        ids = users[rows[start:stop]], items[cells.indices[start:stop]]
+        yield zip(*ids, map(repr, cells.data[start:stop].tolist()), strict=True)
+    yield [(user, "", "0") for user in users[np.diff(cells.indptr) == 0]]
+    yield [("", item, "0") for item in np.delete(items, cells.indices)]
+
+
+def _wide_rows(actions: Actions, progress: Progress) -> Iterator[Rows]:
+    users = _texts(actions.users)
+    yield [["user", *_texts(actions.items, heading=True)]]
+    for start, stop in row_blocks(*actions.shape, _CELLS_AT_ONCE):
+        rows = zip(users[start:stop], actions.rows(start, stop).tolist(), strict=True)
+        yield ([user, *map(repr, values)] for user, values in rows)
+        progress("Writing the table", stop, len(users))
+
+
+def _frame_rows(frame: pd.DataFrame) -> Iterator[Rows]:
+    yield [_texts(frame.columns)]
+    for start, stop in row_blocks(*frame.shape, _CELLS_AT_ONCE):
+        yield zip(*(_cells(column) for _, column in frame.iloc[start:stop].items()), strict=True)
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "biuf":
+        cells = np.array(list(map(repr, column.tolist())), dtype=object)
+        cells[column.isna().to_numpy()] = ""
+        return cells
+    codes, distinct = pd.factorize(column)
+    return np.append(_texts(distinct), "")[codes]
+
+
+def _texts(values: Iterable[object], *, heading: bool = False) -> np.ndarray:
+    cells = (escape(str(value), heading=heading) for value in values)
+    quoted = ['"' + c.replace('"', '""') + '"' if _NEEDS_QUOTES.search(c) else c for c in cells]
+    return np.array(quoted, dtype=object)
