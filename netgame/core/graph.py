@@ -44,7 +44,7 @@ class Graph:
             raise InputError(
                 f"The weights are not symmetric: {users[i]!r} to {users[j]!r} is "
                 f"{weights[i, j]:g}, and the reverse is {weights[j, i]:g}. Make them equal, or "
-                "use Graph.from_matrix, which symmetrises."
+                "choose a rule with --symmetrise (in Python, Graph.from_matrix)."
             )
         object.__setattr__(self, "positional", self.positional or self.users is None)
         object.__setattr__(self, "weights", weights.maximum(weights.T) if gap.nnz else weights)

@@ -15,6 +15,7 @@ from netgame.core.errors import InputError, require_count, require_number
 from netgame.core.graph import Graph
 from netgame.core.limits import require_memory
 from netgame.game.random_graphs import unweighted_graph
+from netgame.game.simulate import numbered
 
 # Words in a review: log-normal, with the median, quartiles and maximum of the paper's Table E.1.
 _MEDIAN_LENGTH, _LENGTH_SPREAD, _LONGEST = 108, 0.72, 1021
@@ -60,8 +61,7 @@ def simulate_platform(users: int, items: int, *, reviews: float = 40.0, seed: in
     cells = _reviewed_cells(graph, activity, items, round(users * reviews), rng)
     lengths = rng.lognormal(np.log(_MEDIAN_LENGTH), _LENGTH_SPREAD, len(cells))
     table = _table(cells, lengths.round().clip(1, _LONGEST), (users, items))
-    places = [f"place{number}" for number in range(items)]
-    return Platform(Actions(table, graph.users, places), graph)
+    return Platform(Actions(table, graph.users, numbered("place", items)), graph)
 
 
 def _friendships(activity: np.ndarray, rng: np.random.Generator) -> Graph:

@@ -60,8 +60,14 @@ def simulate_game(
         smooth = _smooth_signals(network, games, rng, progress)
         values *= noise * np.linalg.norm(smooth) / np.sqrt(smooth.size)
         values += smooth
-    table = Actions(values, network.users, [f"game{number}" for number in range(games)])
+    table = Actions(values, network.users, numbered("game", games))
     return QuadraticGame(network, table, rho / spectral_radius(network), origin="simulated")
+
+
+def numbered(stem: str, count: int) -> list[str]:
+    """Ids such as game00, game01, …, padded so that reading them back keeps their order."""
+    width = len(str(count - 1))
+    return [f"{stem}{number:0{width}}" for number in range(count)]
 
 
 def _smooth_signals(

@@ -1,0 +1,93 @@
+"""Folders that hold a game or a simulated platform. Each is written whole or not at all."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError
+from netgame.core.feedback import Progress, no_progress
+from netgame.core.stored import stamp
+from netgame.game.platform import Platform
+from netgame.game.quadratic import QuadraticGame
+from netgame.io.atomic import PathLike, atomic_folder, check_output
+from netgame.io.graphs import read_graph
+from netgame.io.json_files import read_json, write_json
+from netgame.io.tables import read_actions
+from netgame.io.writers import write_actions, write_graph
+
+RECORD, GRAPH, BENEFITS, ACTIONS = "game.json", "graph.csv", "benefits.csv", "actions.csv"
+GAME_FILES = (RECORD, GRAPH, BENEFITS)
+_PLATFORM_RECORD, _FRIENDS = "platform.json", "friends.csv"
+
+
+def write_game(
+    game: QuadraticGame,
+    folder: PathLike,
+    actions: Actions | None = None,
+    *,
+    progress: Progress = no_progress,
+) -> None:
+    """Write graph.csv, benefits.csv, game.json and, if given, the equilibrium as actions.csv.
+
+    An earlier game in `folder` is replaced, and its actions.csv goes with it.
+    """
+    check_game_output(folder)
+    with atomic_folder(folder) as scratch:
+        write_json(scratch / RECORD, game.to_record())
+        write_graph(game.graph, scratch / GRAPH)
+        write_actions(game.benefits, scratch / BENEFITS, progress=progress)
+        if actions is None:
+            Path(folder, ACTIONS).unlink(missing_ok=True)
+        else:
+            write_actions(actions, scratch / ACTIONS, progress=progress)
+
+
+def read_game(folder: PathLike) -> QuadraticGame:
+    """The game in a folder that `write_game` wrote."""
+    if missing := [name for name in GAME_FILES if not Path(folder, name).is_file()]:
+        raise InputError(
+            f"{folder} is not a game folder: there is no {Path(folder, missing[0])}. Give a "
+            "folder that simulate or learn --game-out wrote."
+        )
+    record = read_json(Path(folder, RECORD))
+    graph = read_graph(Path(folder, GRAPH), symmetrise=None, layout="edges")
+    benefits = read_actions(Path(folder, BENEFITS))
+    try:
+        return QuadraticGame.from_record(record, graph, benefits)
+    except InputError as error:
+        raise InputError(f"{Path(folder, RECORD)}: {error}") from None
+
+
+def write_platform(platform: Platform, folder: PathLike, settings: Mapping[str, Any]) -> None:
+    """Write actions.csv, friends.csv, and platform.json to say that they are simulated."""
+    check_platform_output(folder)
+    with atomic_folder(folder) as scratch:
+        record = stamp("platform", 1, {"origin": "simulated", **settings})
+        write_json(scratch / _PLATFORM_RECORD, record)
+        write_actions(platform.actions, scratch / ACTIONS)
+        write_graph(platform.graph, scratch / _FRIENDS)
+
+
+def check_game_output(folder: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse, before long work, a folder where a game would replace `inputs` or other data."""
+    _check_folder(folder, RECORD, [GRAPH, BENEFITS, ACTIONS], inputs)
+
+
+def check_platform_output(folder: PathLike) -> None:
+    """Refuse, before long work, a folder where a platform would replace other data."""
+    _check_folder(folder, _PLATFORM_RECORD, [ACTIONS, _FRIENDS, RECORD], ())
+
+
+def _check_folder(
+    folder: PathLike, record: str, names: Sequence[str], inputs: Sequence[PathLike | None]
+) -> None:
+    """Files of these names may be replaced only beside the `record` that netgame wrote."""
+    check_output(folder, *inputs, folder=True)
+    for name in (record, *names):
+        check_output(Path(folder, name), *inputs)
+        if Path(folder, name).exists() and not Path(folder, record).exists():
+            raise InputError(
+                f"{folder} holds {name} but no {record}, so that file belongs to something else "
+                "and would be lost. Name another folder."
+            )
