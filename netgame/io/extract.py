@@ -65,8 +65,9 @@ def extract_pairs(grid: Grid, chosen: Sequence[int], hints: Hints) -> tuple[Reco
 
 
 def extract_matrix(grid: Grid, id_column: int | None, hints: Hints) -> Matrix:
-    """The numbers to the right of `id_column`, or in all columns if it is None."""
-    columns = range(0 if id_column is None else id_column + 1, grid.width)
+    """The numbers in every column but `id_column` and any unnamed row numbers before it."""
+    numbered = bool(id_column and grid.header and not grid.header[0])
+    columns = [column for column in range(numbered, grid.width) if column != id_column]
     numerals, parts, cells_of_ids, lines = _numerals(grid, hints), [], [], []
     for block_lines, cells in grid.blocks():
         parts.append(_numbers(grid, numerals, block_lines, cells, columns))
@@ -87,13 +88,11 @@ def _numerals(grid: Grid, hints: Hints) -> Numerals:
 def _numbers(
     grid: Grid, numerals: Numerals, lines: np.ndarray, cells: np.ndarray, columns: Sequence[int]
 ) -> np.ndarray:
-    """The numbers in a run of neighbouring columns."""
-
     def where(position: int) -> str:
         row, column = divmod(position, len(columns))
         return f"{grid.where(lines[row])}, {grid.name(columns[column])}"
 
-    chosen = cells[:, columns[0] : columns[-1] + 1]
+    chosen = cells.take(columns, axis=1)
     return numerals.read(chosen.ravel(), where).reshape(chosen.shape)
 
 
@@ -114,10 +113,10 @@ def _row_ids(grid: Grid, cells: list[str], lines: list[int], column: int, hints:
     return ids
 
 
-def _column_ids(grid: Grid, columns: range) -> pd.Index | None:
+def _column_ids(grid: Grid, columns: list[int]) -> pd.Index | None:
     if grid.header is None:
         return None
-    names = grid.header[columns.start :]
+    names = [grid.header[column] for column in columns]
     if "" in names:
         raise grid.unclear(f"column {columns[names.index('')] + 1} has no name", "Give it one")
     ids = pd.Index(as_written(names), dtype=object)

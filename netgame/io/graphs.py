@@ -107,7 +107,7 @@ def _from_matrix(matrix: Matrix, symmetrise: str | None) -> Graph:
 def _has_row_ids(grid: Grid) -> bool:
     if grid.header and (not grid.header[0] or _rows_match_header(grid)):
         return True
-    return not all(map(is_number, grid.column(0))) or len(grid.sample) == grid.width - 1
+    return not all(map(is_number, grid.column(0)))
 
 
 def _rows_match_header(grid: Grid) -> bool:

@@ -84,8 +84,9 @@ class Grid:
         return [row[column] for row in self.sample]
 
     def holds_values(self, start: int, stop: int | None = None) -> bool:
-        """Whether these columns of the first rows hold numbers."""
-        return all(is_value(cell) for row in self.sample[:20] for cell in row[start:stop][:50])
+        """Whether these columns of the first rows are mostly numbers. A typo changes nothing."""
+        cells = [cell for row in self.sample[:20] for cell in row[start:stop][:50]]
+        return 2 * sum(map(is_value, cells)) >= len(cells)
 
     def choose(self, hints: Hints) -> list[int]:
         """The positions of the columns that the user named."""

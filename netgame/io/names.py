@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 _WORDS = {
-    "user": "user u customer member person player reviewer account respondent participant "
+    "user": "user customer member person player reviewer account respondent participant "
     "subject visitor profile student client",
-    "item": "item i business product movie artist book song track game venue place article "
+    "item": "item business product movie artist book song track game venue place article "
     "film album anime genre tag page post video restaurant asin isbn sku",
     "value": "value weight rating stars star count plays playcount listens amount quantity "
     "action benefit strength trust w",
@@ -15,7 +15,7 @@ _WORDS = {
     "trustor truster trustee neighbor neighbour sender receiver vertex",
     "label": "id name label",
     "aside": "timestamp time date datetime created createdat updatedat since ts unixtime "
-    "index unnamed0 row text comment note notes review type",
+    "index unnamed0 row text comment note notes remark remarks review type title year",
 }
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 _PAIRED = re.compile(r"(?:user|node|id|person|player|vertex|member)(?:id)?[ab12ij](?:id)?")
@@ -24,7 +24,7 @@ _PAIRED = re.compile(r"(?:user|node|id|person|player|vertex|member)(?:id)?[ab12i
 def role(name: str) -> str | None:
     """One of user, item, value, score, end (of an edge), label and aside; None if unknown."""
     word = squeezed(name)
-    if word in ("u", "i") or name.startswith("'"):
+    if name.startswith("'"):  # netgame's mark for an id
         return None
     if _PAIRED.fullmatch(word):
         return "end"

@@ -113,5 +113,5 @@ class Numerals:
             )
         return (
             f"{cell[:40]!r} is not a finite number. Correct it or, if this column holds no values, "
-            f"choose others with {self.flag.replace('decimal', 'columns')}."
+            f"remove it or choose others with {self.flag.replace('decimal', 'columns')}."
         )

@@ -104,34 +104,46 @@ def _sorted_actions(matrix: Matrix, path: PathLike) -> Actions:
 
 
 def _id_column(grid: Grid) -> int:
-    """A wide table's id column: the first, or the second after pandas' unnamed row numbers."""
-    header = grid.header
-    return int(
-        header is not None and grid.width > 2 and not header[0] and role(header[1]) == "user"
-    )
+    """A wide table's id column: the one named for users, unless the first plainly holds ids."""
+    named = having(grid.header or (), "user")
+    if len(named) != 1 or not grid.header or role(grid.header[0]) == "label":
+        return 0
+    if not grid.header[0] and grid.width == 2:
+        return 0
+    return named[0] if grid.holds_values(0, 1) else 0
 
 
 def _find_layout(grid: Grid) -> str:
-    header, first = grid.header, _id_column(grid)
-    if header and (items := having(header, "item")):
+    layout = _layout_by_names(grid, grid.header) if grid.header else None
+    if layout is None and grid.width <= 3 and _looks_long(grid):
+        layout = "long"
+    if layout is None:
+        raise grid.unclear(f"it is not clear what the {grid.width:,} columns hold", _EITHER)
+    return layout
+
+
+def _layout_by_names(grid: Grid, header: list[str]) -> str | None:
+    if items := having(header, "item"):
         if all(has_fractions(grid.column(column)) for column in items):
             raise grid.unclear(f"{grid.name(items[0])} holds fractions, not ids", _EITHER)
-        if having(header, "user") or grid.width <= 3:
-            return "long"
-    users = grid.column(first)
-    distinct = len(set(users)) == len(users)
-    if grid.width <= 3 and not grid.holds_values(first + 1, first + 2):
-        return "long"
-    if header and distinct and grid.holds_values(first + 1) and not having(header, "item"):
-        named = not header[first] or role(header[first]) in ("user", "label", "end")
-        if named or not all(map(is_number, users)):
-            return "wide"
-    elif header and role(header[first + 1]) in ("value", "score") and grid.width == 2:
+        return "long" if having(header, "user") or grid.width <= 3 else None
+    if grid.width == 2 and having(header, "value", "score"):
         return "wide"
-    elif grid.width <= 3 and not distinct:
-        if not has_fractions(users) and not has_fractions(grid.column(1)):
-            return "long"
-    raise grid.unclear(f"it is not clear what the {grid.width:,} columns hold", _EITHER)
+    first = _id_column(grid)
+    users = grid.column(first)
+    if grid.width <= 3 and not grid.holds_values(int(first == 0), int(first == 0) + 1):
+        return None
+    named = not header[first] or role(header[first]) in ("user", "label", "end")
+    holds_ids = named or not all(map(is_number, users))
+    return "wide" if holds_ids and len(set(users)) == len(users) else None
+
+
+def _looks_long(grid: Grid) -> bool:
+    """Whether the second column is words, or users repeat and both columns can be ids."""
+    users = grid.column(0)
+    if not grid.holds_values(1, 2):
+        return True
+    return len(set(users)) < len(users) and not any(map(has_fractions, (users, grid.column(1))))
 
 
 def _find_columns(grid: Grid, hints: Hints) -> list[int]:
@@ -154,6 +166,9 @@ def _find_columns(grid: Grid, hints: Hints) -> list[int]:
     values = having(header, "value", "score") or [c for c in spare if c not in chosen]
     if len(values) > 1:
         raise _which(grid, "values")
+    unread = [c for c in having(header, "aside") if is_number(grid.sample[0][c])]
+    if unread and not values:
+        log.warning(f"{grid.path}: {grid.name(unread[-1])} is ignored; --columns can choose it.")
     return chosen + values
 
 

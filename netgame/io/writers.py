@@ -91,7 +91,7 @@ def _wide_rows(actions: Actions, progress: Progress) -> Iterator[Rows]:
 
 def _frame_rows(frame: pd.DataFrame) -> Iterator[Rows]:
     yield [_texts(frame.columns)]
-    for start, stop in row_blocks(*frame.shape, _CELLS_AT_ONCE):
+    for start, stop in row_blocks(len(frame), frame.shape[1], _CELLS_AT_ONCE):
         yield zip(*(_cells(column) for _, column in frame.iloc[start:stop].items()), strict=True)
 
 
