@@ -18,18 +18,6 @@ Device = Annotated[
     Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute; auto prefers a GPU.")
 ]
 Seed = Annotated[int, typer.Option(help="Seed of the random choices.")]
-Columns = Annotated[
-    str | None,
-    typer.Option(
-        metavar="USER,ITEM[,VALUE]", help="The table's columns, by name or by position from 1."
-    ),
-]
-Repeats = Annotated[
-    Literal["mean", "sum", "max", "min"], typer.Option(help="How a repeated (user, item) merges.")
-]
-Symmetrise = Annotated[
-    Literal["max", "mean", "mutual"], typer.Option(help="How directed edges become ties.")
-]
 Transform = Annotated[
     Literal["none", "log", "log1p"] | None,
     typer.Option(help="Applied to the values first; log is log(A + 1e-3)."),

@@ -66,7 +66,7 @@ def _blaming(path: PathLike) -> Iterator[None]:
 
 
 def _from_edges(grid: Grid, hints: Hints, symmetrise: str | None) -> tuple[Graph, str]:
-    chosen = _find_columns(grid) if hints.columns is None else grid.choose(hints)
+    chosen = _find_columns(grid, hints) if hints.columns is None else grid.choose(hints)
     if grid.header and chosen[2:] and role(grid.header[chosen[2]]) == "score":
         raise grid.unclear(
             "a score ranks pairs, and is never read as a weight",
@@ -118,25 +118,29 @@ def _rows_match_header(grid: Grid) -> bool:
 def _is_matrix(grid: Grid, hints: Hints) -> bool:
     if hints.layout or hints.columns is not None:
         return hints.layout == "matrix"
+    if grid.header and grid.header[:2] == ["user_a", "user_b"]:
+        return False
     if grid.header and _rows_match_header(grid) and grid.holds_values(1):
         return True
     if grid.header and len(having(grid.header, "user", "end")) >= 2:
         return False
     if grid.header is None and grid.width > 3:
         raise grid.unclear(f"it is not clear what the {grid.width:,} columns hold", _EITHER)
-    if len(grid.sample) == grid.width and grid.holds_values(0):
-        cells = np.array(grid.sample)
+    # One row more than columns may be a matrix below a header of numbers.
+    if len(grid.sample) - grid.width in (0, 1) and grid.holds_values(0):
+        cells = np.array(grid.sample[-grid.width :])
         hollow = not any(cell.strip("0.,e+") for cell in cells.diagonal())
-        if hollow or (cells == cells.T).all():
+        clues = int(hollow) + int((cells == cells.T).all())
+        if clues > len(grid.sample) - grid.width:
             raise grid.unclear("these rows could be edges or an adjacency matrix", _EITHER)
     return False
 
 
-def _find_columns(grid: Grid) -> list[int]:
+def _find_columns(grid: Grid, hints: Hints) -> list[int]:
     """The two id columns and the weights of an edge list, by their names or else their order."""
     header = grid.header
     if header is None:
-        ends, weights = [0, 1], [2][: grid.width - 2]
+        ends, weights = [0, 1], grid.unnamed_columns(hints)[2:]
     else:
         named = [column for column, name in enumerate(header) if squeezed(name)]
         others = [c for c in named if role(header[c]) not in ("value", "score", "aside")]

@@ -1,5 +1,6 @@
 """What every source yields: a `Grid` of text cells, or a ready `Matrix` of numbers."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from netgame.io.names import squeezed
 from netgame.io.numerals import DECIMALS, is_value
 
 SAMPLE_ROWS = 1000
+_TIMESTAMP = re.compile(r"(?:1[0-9]|[89])[0-9]{8}(?:[0-9]{3})?")  # Unix time, 1995 to 2033
 ColumnChoice = str | Sequence[str | int] | None
 Block = tuple[np.ndarray, np.ndarray]  # each row's line number, and a rows × columns array of str
 
@@ -98,6 +100,15 @@ class Grid:
                 "perhaps a third with values, such as 1,2,4."
             )
         return chosen
+
+    def unnamed_columns(self, hints: Hints) -> list[int]:
+        """Two ids and perhaps a value, in that order, as in a file without a header."""
+        if self.width > 2 and all(map(_TIMESTAMP.fullmatch, self.column(2))):
+            raise self.unclear(
+                "column 3 looks like timestamps",
+                f"Give {hints.prefix}columns 1,2 to ignore it, or 1,2,3 to read it as values",
+            )
+        return list(range(min(self.width, 3)))
 
     def unclear(self, doubt: str, fix: str) -> InputError:
         """The error for a table whose first row leaves its meaning open."""

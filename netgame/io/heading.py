@@ -14,13 +14,14 @@ _MOST_TITLES = 20
 def find_start(rows: list[Row], hints: Hints) -> int:
     """How many of the first rows are titles. A row that may be a record is never one."""
     width = usual_width([row.cells for row in rows])
+    wordy = not any(map(is_number, rows[-1].cells[:50]))  # then a row of words may be a record
     ranks = {}
     for position, (_, cells) in enumerate(rows[:_MOST_TITLES]):
         if hints.header is not False and (strength := header_strength(cells)):
             ranks[position] = len(cells) == width, strength
-        if len(cells) == width and cells[-1] and any(map(is_number, cells[:50])):
+        if len(cells) == width and cells[-1] and (wordy or any(map(is_number, cells[:50]))):
             break
-    if ranks and not _recurs(rows[(named := max(ranks, key=ranks.__getitem__)) :]):
+    if ranks and not _resembles_records(rows[(named := max(ranks, key=ranks.__getitem__)) :]):
         return named
     whole = [len(cells) == width and _filled(cells) > 1 for _, cells in rows[:_MOST_TITLES]]
     start = whole.index(True) if any(whole) else 0
@@ -87,7 +88,7 @@ def _shaped_alike(first: list[str], below: list[list[str]]) -> bool:
     )
 
 
-def _recurs(rows: list[Row]) -> bool:
+def _resembles_records(rows: list[Row]) -> bool:
     return _shaped_alike(rows[0].cells[:2], [row.cells for row in rows[1:]])
 
 

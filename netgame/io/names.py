@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 _WORDS = {
-    "user": "user customer member person player reviewer account respondent participant "
+    "user": "user uid customer member person player reviewer account respondent participant "
     "subject visitor profile student client",
-    "item": "item business product movie artist book song track game venue place article "
+    "item": "item iid business product movie artist book song track game venue place article "
     "film album anime genre tag page post video restaurant asin isbn sku",
     "value": "value weight rating stars star count plays playcount listens amount quantity "
     "action benefit strength trust w",

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 
 from netgame.io.names import role
 
+COLUMN_ROLES = ("user", "item", "value")
 _FLOAT = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]*(?:[eE][+-]?[0-9]{1,3})?|[eE][+-][0-9]{1,3})")
 _UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ud800-\udfff]|\A\s|\s\Z"
 _RISKY = re.compile(rf"\A(?:[=+@'#%]|-(?![0-9]+\Z)|\Z)|{_UNPRINTABLE}")
@@ -18,13 +19,9 @@ _ENCODED = re.compile(rf"%|{_UNPRINTABLE}")
 _EXACT_BELOW = 2**53
 
 
-def escape(text: str, *, heading: bool = False) -> str:
-    """An id as netgame writes it. As a `heading` it must not pass for a column's name either."""
-    if (
-        _RISKY.search(text)
-        or _FLOAT.fullmatch(text)
-        or (heading and role(text) in ("item", "user"))
-    ):
+def escape(text: str, reserved: tuple[str, ...] = ()) -> str:
+    """An id as netgame writes it. It must not pass for a column name of a `reserved` role."""
+    if _RISKY.search(text) or _FLOAT.fullmatch(text) or (reserved and role(text) in reserved):
         return "'" + _ENCODED.sub(lambda found: quote(found[0], errors="surrogatepass"), text)
     return text
 
@@ -37,7 +34,7 @@ def unescape(cell: str) -> str:
         text = unquote(cell[1:], errors="surrogatepass")
     except UnicodeDecodeError:
         return cell
-    return text if escape(text, heading=True) == cell else cell
+    return text if escape(text, COLUMN_ROLES) == cell else cell
 
 
 def as_written(cells: Iterable[str]) -> list[str]:

@@ -129,6 +129,8 @@ def _layout_by_names(grid: Grid, header: list[str]) -> str | None:
         return "long" if having(header, "user") or grid.width <= 3 else None
     if grid.width == 2 and having(header, "value", "score"):
         return "wide"
+    if grid.width == 3 and having(header, "value") == [2]:
+        return None
     first = _id_column(grid)
     users = grid.column(first)
     if grid.width <= 3 and not grid.holds_values(int(first == 0), int(first == 0) + 1):
@@ -150,7 +152,7 @@ def _find_columns(grid: Grid, hints: Hints) -> list[int]:
     """The user, item and value columns of a long table, by their names or else their order."""
     header = grid.header
     if header is None:
-        return list(range(min(grid.width, 3)))
+        return grid.unnamed_columns(hints)
     spare = [column for column, name in enumerate(header) if squeezed(name) and not role(name)]
     chosen = []
     for kind in ("user", "item"):

@@ -17,7 +17,7 @@ from netgame.core.limits import row_blocks
 from netgame.io.atomic import PathLike, atomic_file
 from netgame.io.extract import LONG_HEADER
 from netgame.io.numpy_files import write_npy
-from netgame.io.spelling import escape
+from netgame.io.spelling import COLUMN_ROLES, escape
 
 _CELLS_AT_ONCE = 500_000
 _NEEDS_QUOTES = re.compile(r'[",;|]')
@@ -82,7 +82,9 @@ def _long_rows(actions: Actions) -> Iterator[Rows]:
 
 def _wide_rows(actions: Actions, progress: Progress) -> Iterator[Rows]:
     users = _texts(actions.users)
-    yield [["user", *_texts(actions.items, heading=True)]]
+    # Only as the second of two items could a name such as "rating" suggest a long table.
+    reserved = COLUMN_ROLES if len(actions.items) == 2 else ("user", "item")
+    yield [["user", *_texts(actions.items, reserved)]]
     for start, stop in row_blocks(*actions.shape, _CELLS_AT_ONCE):
         rows = zip(users[start:stop], actions.rows(start, stop).tolist(), strict=True)
         yield ([user, *map(repr, values)] for user, values in rows)
@@ -104,7 +106,7 @@ def _cells(column: pd.Series) -> np.ndarray:
     return np.append(_texts(distinct), "")[codes]
 
 
-def _texts(values: Iterable[object], *, heading: bool = False) -> np.ndarray:
-    cells = (escape(str(value), heading=heading) for value in values)
+def _texts(values: Iterable[object], reserved: tuple[str, ...] = ()) -> np.ndarray:
+    cells = (escape(str(value), reserved) for value in values)
     quoted = ['"' + c.replace('"', '""') + '"' if _NEEDS_QUOTES.search(c) else c for c in cells]
     return np.array(quoted, dtype=object)

@@ -29,6 +29,7 @@ def ties(path, **hints):
         ("user_id,friend_id,since\n0,1,2019\n1,2,2020\n", {}, PLAIN),
         ("# A graph\n# FromNodeId\tToNodeId\n0\t1\n1\t2\n", {}, PLAIN),
         ('{"0": [1], "1": [0, 2], "2": []}', {}, PLAIN),
+        ("user_a,user_b,weight\nuser_b,v,1\n", {}, [["user_b", "v", 1]]),
         ("[[0, 1], [1, 2]]", {"layout": "edges"}, PLAIN),
         ("user1,user2\nuser1,user3\n", {}, [["user1", "user2", 1], ["user1", "user3", 1]]),
     ],
@@ -41,7 +42,8 @@ def test_graph_forms(saved, content, hints, expected):
     ("content", "hints", "message"),
     [
         ("0 1 1\n1 0 0\n1 0 0\n", {}, "--graph-layout"),
-        ("source,target,year\n0,1,2019\n", {}, "--graph-columns"),
+        ("0,1,2\n0,1,0\n1,0,1\n0,1,0\n", {}, "--graph-layout"),
+        ("source,target,calls\n0,1,2019\n", {}, "--graph-columns"),
         ("ann,bob\ncy,di\n", {}, "--graph-header or --no-graph-header"),
         ("0 1 2\n1 2 -3\n", {}, "line 2: the weight is -3"),
         ("0 1 2\n1 0 3\n", {"symmetrise": None}, "not symmetric"),

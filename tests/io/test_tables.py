@@ -79,6 +79,8 @@ def test_every_form_gives_the_same_table(saved, form):
         ("user,value\na,1\na,2\n", "line 3: user 'a' already has a row"),
         ("user,item,rating,count\na,x,1,2\n", "which column holds the values.*--columns"),
         ("1 2 3 4\n1 3 4 5\n", "--columns.*--layout"),
+        ("user,beer,rating\n1,2,3\n2,3,4\n", "--columns.*--layout"),
+        ("1 2 1288940400\n1 3 978300760\n", "timestamps.*--columns 1,2"),
         ("ann,3\nbob,5\n", "--columns.*--layout"),
         ("ann,jazz\nbob,pop\n", "line 1.*--header or --no-header"),
         ("user;item;value\na;x;1,234\n", "line 2.*1234 or 1.234.*--decimal"),
@@ -117,6 +119,7 @@ def test_a_bad_row_is_found_far_below_the_opening(saved, monkeypatch, row):
         ("user,item\n1.0000000e+001,12.0\n", {}, [["10", "12", 1]]),
         ("user,item\n#a,'Til\n", {}, [["#a", "'Til", 1]]),
         ("user1,item1,2\nuser1,item2,3\n", {}, [["user1", "item1", 2], ["user1", "item2", 3]]),
+        ("a,x\na,y\nuser,song\n", {}, [["a", "x", 1], ["a", "y", 1], ["user", "song", 1]]),
         ("a,x,1\na,x,2\n", {"repeats": "sum"}, [["a", "x", 3]]),
     ],
 )
