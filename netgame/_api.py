@@ -4,13 +4,52 @@ from netgame.core.actions import Actions
 from netgame.core.errors import InputError, NetgameError, TooLargeError, UnstableGameError
 from netgame.core.graph import Graph
 from netgame.core.ranking import RankedTies
+from netgame.game.kernels import dense_equilibrium, sparse_equilibrium
+from netgame.game.nash import is_nash
+from netgame.game.platform import Platform, simulate_platform
+from netgame.game.quadratic import QuadraticGame
+from netgame.game.simulate import simulate_game
+from netgame.game.solve import Equilibrium, solve_game
+from netgame.game.spectrum import spectral_radius
+from netgame.io.graphs import read_graph
+from netgame.io.tables import read_actions
+from netgame.io.writers import write_actions, write_graph
+from netgame.learn.correlation import Correlation
+from netgame.learn.estimator import learn_ties
+from netgame.learn.game_fit import GameFit
+from netgame.learn.hnl import HNL
+from netgame.learn.independent import Independent
+from netgame.learn.overlap import AdamicAdar
+from netgame.workflows.game_folder import read_game, write_game
 
 __all__ = [
+    "HNL",
     "Actions",
+    "AdamicAdar",
+    "Correlation",
+    "Equilibrium",
+    "GameFit",
     "Graph",
+    "Independent",
     "InputError",
     "NetgameError",
+    "Platform",
+    "QuadraticGame",
     "RankedTies",
     "TooLargeError",
     "UnstableGameError",
+    "dense_equilibrium",
+    "is_nash",
+    "learn_ties",
+    "read_actions",
+    "read_game",
+    "read_graph",
+    "simulate_game",
+    "simulate_platform",
+    "solve_game",
+    "sparse_equilibrium",
+    "spectral_radius",
+    "write_actions",
+    "write_game",
+    "write_graph",
 ]

@@ -12,6 +12,8 @@ import typer
 
 from netgame import __version__
 from netgame.cli.console import notices_on_stderr, say
+from netgame.cli.demo import demo
+from netgame.cli.learn import learn
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
 from netgame.core.errors import InputError, NetgameError
@@ -24,6 +26,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(demo)
+app.command()(learn)
 app.command()(simulate)
 app.command()(solve)
 

@@ -1,0 +1,143 @@
+"""`netgame learn`: rank pairs of users by how likely they are tied."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from netgame.cli.console import progress_bars, show_result
+from netgame.cli.options import ActionsFile, Device, Json, Transform, refuse_flags
+from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
+from netgame.core.errors import InputError, require_count
+from netgame.core.feedback import log
+
+if TYPE_CHECKING:
+    from netgame.core.actions import Actions
+    from netgame.learn.estimator import Estimator
+
+_METHODS = "hnl, independent, correlation or adamic-adar."
+_ROUNDS_WHEN_CONVERGING, _STEPS_WHEN_CONVERGING = 200, 25
+
+
+@with_reading_flags
+def learn(
+    actions: ActionsFile,
+    out: Annotated[Path, typer.Option(help="CSV of user_a, user_b, score; likeliest first.")],
+    method: Annotated[str, typer.Option(help=_METHODS)] = "hnl",
+    top: Annotated[int, typer.Option(help="How many pairs to list.")] = 1000,
+    game_out: Annotated[
+        Path | None, typer.Option(help="Also save the learned game as a folder.")
+    ] = None,
+    preset: Annotated[
+        Literal["paper"] | None, typer.Option(help="HNL at the paper's settings.")
+    ] = None,
+    reference: Annotated[
+        Path | None, typer.Option(help="True graph from which the paper's preset takes beta.")
+    ] = None,
+    beta: Annotated[float | None, typer.Option(help="Strength of the peer effect.")] = None,
+    theta1: Annotated[float | None, typer.Option(help="Penalty on large weights.")] = None,
+    theta2: Annotated[float | None, typer.Option(help="Penalty on the benefits.")] = None,
+    rounds: Annotated[int | None, typer.Option(help="Rounds of G-step and B-step.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Mirror-descent steps in a round.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Run until the relative optimality gap is this small.")
+    ] = None,
+    precision: Annotated[
+        Literal["float32", "float64"] | None, typer.Option(help="Of the descent; float32 if unset.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Seed of the paper's random start.")] = None,
+    transform: Transform = None,
+    device: Device = "auto",
+    as_json: Json = False,
+    *,
+    table: TableFlags,
+    graph: GraphFlags,
+) -> None:
+    """Learn the likeliest ties from a behaviour table.
+
+    \b
+    Examples:
+      netgame learn reviews.csv --top 1000 --out ties.csv
+      netgame learn ratings.txt --columns 1,2,4 --method adamic-adar --out ties.csv
+      netgame learn reviews.csv --preset paper --reference friends.csv --out ties.csv
+    """
+    from netgame.core.devices import find_device
+    from netgame.io.atomic import check_output
+    from netgame.io.writers import write_frame
+    from netgame.learn.descent import Descent
+    from netgame.learn.estimator import learn_ties
+    from netgame.learn.game_fit import GameFit
+    from netgame.learn.methods import default_estimator, with_settings
+    from netgame.workflows.game_folder import check_game_output, write_game
+
+    require_count("--top", top)
+    find_device(device)
+    estimator = default_estimator(method)
+    if method != "hnl":
+        refuse_flags(f"to --method {method}", preset=preset)
+    if not isinstance(estimator, Descent):
+        refuse_flags(f"to --method {method}, which learns no game", game_out=game_out)
+    if preset is None:
+        refuse_flags("without --preset paper", reference=reference, seed=seed)
+    if reference is not None:
+        refuse_flags("beside --reference, which sets it", beta=beta)
+    inputs = [path for path in (actions, reference) if path is not None]
+    check_output(out, *inputs)
+    if game_out is not None:
+        check_game_output(game_out, *inputs)
+        if game_out.resolve() == out.resolve():
+            raise InputError("--out and --game-out are the same path. Give each its own.")
+
+    behaviour = table.read(actions)
+    if preset == "paper":
+        estimator = _paper_preset(behaviour, beta, graph.read(reference) if reference else None)
+    elif tolerance is not None and isinstance(estimator, Descent):
+        estimator = with_settings(
+            estimator, rounds=_ROUNDS_WHEN_CONVERGING, steps=_STEPS_WHEN_CONVERGING
+        )
+    schedule = {"rounds": rounds, "steps": steps, "tolerance": tolerance, "precision": precision}
+    model = {"beta": beta, "theta1": theta1, "theta2": theta2, "transform": transform}
+    estimator = with_settings(estimator, seed=seed, **schedule, **model)
+
+    with progress_bars() as progress:
+        ties = learn_ties(behaviour, estimator, device=device, progress=progress)
+        ranked = ties.top(top, progress=progress)
+    if game_out is not None:
+        write_game(ties.fit.game(), game_out)
+    write_frame(ranked, out)
+
+    users, items = behaviour.shape
+    record: dict[str, Any] = {"users": users, "items": items, "entries": behaviour.entries}
+    record |= {"method": method, "transform": ties.transform, "pairs": len(ranked), "out": str(out)}
+    text = f"Wrote the {len(ranked):,} likeliest ties to {out} ({method}, "
+    text += f"transform {ties.transform})."
+    if isinstance(ties.fit, GameFit):
+        record |= ties.fit.summary()
+        text += "\n" + _describe_fit(record)
+    if game_out is not None:
+        text += f"\nWrote the learned game to {game_out}."
+    show_result(as_json, record, text)
+
+
+def _paper_preset(behaviour: "Actions", beta: float | None, reference: Any) -> "Estimator":
+    from netgame.learn.hnl import HNL, stand_in_beta
+
+    if reference is not None:
+        return HNL.paper(reference=reference.aligned(behaviour.users))
+    if beta is None:
+        beta = stand_in_beta(behaviour.shape[0])
+        log.warning(
+            f"The paper takes beta from the true graph. Without --reference GRAPH or --beta, "
+            f"beta = {beta:.4g} stands in."
+        )
+    return HNL.paper(beta=beta)
+
+
+def _describe_fit(fit: dict[str, Any]) -> str:
+    objective = fit["objective"]
+    return (
+        f"Objective {objective[0]:.6g} to {objective[-1]:.6g} in {len(objective) - 1} round(s); "
+        f"stopped: {fit['stopped']}; optimality gap {fit['gap']:.3g}.\n"
+        f"The learned game is {'stable' if fit['stable'] else 'not stable'} "
+        f"(spectral radius {fit['spectral_radius']:.3g})."
+    )

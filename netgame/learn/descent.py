@@ -1,0 +1,194 @@
+"""Rounds of mirror descent: the settings and the driver that HNL and its convex variant share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from netgame.core.devices import computing_on, place
+from netgame.core.errors import InputError, require_choice, require_count, require_number
+from netgame.core.feedback import log
+from netgame.core.transforms import TRANSFORMS
+from netgame.learn import mirror
+from netgame.learn.estimator import Cost
+from netgame.learn.game_fit import GameFit
+from netgame.learn.gram import gram_matrix, split_common
+from netgame.learn.objectives import Problem
+from netgame.learn.workspace import Workspace
+
+Objective = Callable[[Problem, jax.Array], tuple[jax.Array, jax.Array]]
+
+_STEPS_PER_BLOCK = 5  # progress and Ctrl-C are served between blocks
+_GROWTH_ON_SCHEDULE = 1.0
+_GROWTH_WHEN_CONVERGING = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class FitState:
+    """All that a fit needs to go on after `len(objective) - 1` rounds."""
+
+    log_weights: np.ndarray  # float64, so that tiny changes add up
+    step_size: float
+    objective: tuple[float, ...]
+    gap: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent:
+    """Settings common to the estimators that fit a game. `HNL` describes them."""
+
+    beta: float
+    theta1: float
+    theta2: float
+    rounds: int
+    steps: int
+    tolerance: float | None = None
+    step_size: float | None = None
+    transform: str | None = None
+    condition: bool = True
+    precision: str = "float32"
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        require_number("beta", self.beta)
+        if self.beta == 0:
+            raise InputError("With beta = 0 ties have no effect on actions. Give another beta.")
+        require_number("theta1", self.theta1, least=0)
+        require_number("theta2", self.theta2, above=0)
+        require_count("rounds", self.rounds)
+        require_count("steps", self.steps)
+        require_choice("precision", self.precision, ("float32", "float64"))
+        if self.tolerance is not None:
+            require_number("tolerance", self.tolerance, above=0, below=1)
+        if self.step_size is not None:
+            require_number("step_size", self.step_size, above=0)
+        if self.transform is not None:
+            require_choice("transform", self.transform, TRANSFORMS)
+
+    def cost(self, shape: tuple[int, int]) -> Cost:
+        cells = float(shape[0]) ** 2
+        return Cost(
+            memory=cells * (48 + 20 * np.dtype(self.precision).itemsize),
+            operations=2 * cells * shape[0] * self.rounds * (self.steps + 5),
+        )
+
+    def transform_for(self, workspace: Workspace) -> str:
+        """log1p for counts and ratings; none when every cell is present, as in an equilibrium."""
+        is_full = workspace.popularity().min() == workspace.shape[0]
+        return workspace.choose_transform(self.transform, "none" if is_full else "log1p")
+
+    def fit(self, workspace: Workspace) -> GameFit:
+        for state in self.states(workspace):  # noqa: B007 (only the last state is wanted)
+            pass
+        stopped = "converged" if self._has_converged(state) else "schedule"
+        if self.tolerance is not None and stopped != "converged":
+            stopped = "round limit"
+            log.warning(
+                f"{self.name} reached its limit of {self.rounds} rounds before converging (gap "
+                f"{state.gap:.3g}). Raise --rounds, or use --precision float64."
+            )
+        return GameFit(
+            log_weights=state.log_weights,
+            actions=workspace.table(self.transform_for(workspace)),
+            beta=self.beta,
+            objective=np.array(state.objective),
+            gap=state.gap,
+            stopped=stopped,
+            best_benefits=self._best_benefits,
+        )
+
+    def states(self, workspace: Workspace, state: FitState | None = None) -> Iterator[FitState]:
+        """The state at the start and after each round. Given one of them, go on from there."""
+        device, dtype = workspace.device, np.dtype(self.precision)
+        gram = gram_matrix(workspace, self.transform_for(workspace), self.condition)
+        with computing_on(device):
+            parts = (place(part, device, dtype) for part in split_common(gram))
+            problem = Problem(next(parts), next(parts), *map(float, self._coefficients()))
+            start = self._start(workspace) if state is None else state.log_weights
+            logs = place(start, device)
+            origin, value, gap = _linearise(self._objective(), problem, logs)
+        if state is None:
+            state = FitState(start, self.step_size or np.inf, (float(value),), float(gap))
+            yield state
+        while len(state.objective) <= self.rounds and not self._has_converged(state):
+            done = len(state.objective) - 1
+            with computing_on(device):
+                if done == 0 and (first := self._first_gradient(workspace, start)) is not None:
+                    origin = origin._replace(gradient=place(first, device, dtype))
+                step = self._g_step(workspace, problem, origin, state.step_size, done)
+                logs = _advance(logs, step.log_change)
+                size = self.step_size or float(step.size)
+                del step, origin
+                origin, value, gap = _linearise(self._objective(), problem, logs)
+            if not np.isfinite([float(value), float(gap)]).all():
+                raise InputError(
+                    f"{self.name} overflowed in round {done + 1}. Use smaller settings, "
+                    "--precision float64, or the defaults."
+                )
+            state = FitState(np.asarray(logs), size, (*state.objective, float(value)), float(gap))
+            yield state
+        workspace.progress(f"Fitting {self.name}", 1, 1)
+
+    def _g_step(
+        self, workspace: Workspace, problem: Problem, origin: mirror.Origin, size: float, done: int
+    ) -> mirror.Step:
+        growth = _GROWTH_ON_SCHEDULE if self.tolerance is None else _GROWTH_WHEN_CONVERGING
+        step = mirror.first_step(origin, size)
+        block = _STEPS_PER_BLOCK if workspace.shape[0] > 500 else self.steps
+        for taken in range(0, self.steps, block):
+            total = self.rounds * self.steps
+            workspace.progress(f"Fitting {self.name}", done * self.steps + taken, total)
+            count = min(block, self.steps - taken)
+            step = mirror.descend(problem, origin, step, count, growth, self.step_size is None)
+            step.value.block_until_ready()
+        return step
+
+    def _has_converged(self, state: FitState) -> bool:
+        fall = state.objective[0] - state.objective[-1]
+        return self.tolerance is not None and state.gap <= self.tolerance * fall
+
+    def _start(self, workspace: Workspace) -> np.ndarray:
+        """The first log-weights: every pair alike."""
+        users = workspace.shape[0]
+        logs = np.full((users, users), -np.log(users - 1))
+        np.fill_diagonal(logs, -np.inf)
+        return logs
+
+    def _first_gradient(self, workspace: Workspace, log_weights: np.ndarray) -> np.ndarray | None:
+        """The first round's gradient, where that round does not start from the best B."""
+        return None
+
+    def _coefficients(self) -> tuple[float, float, float, float]:
+        """The last four fields of `Problem`."""
+        raise NotImplementedError
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    def _best_benefits(self, weights: np.ndarray, implied: np.ndarray) -> np.ndarray:
+        """The B that minimises the objective, given G and (I − βG)A."""
+        raise NotImplementedError
+
+
+@partial(jax.jit, static_argnums=0)
+def _linearise(
+    objective: Objective, problem: Problem, log_weights: jax.Array
+) -> tuple[mirror.Origin, jax.Array, jax.Array]:
+    """(a round's origin, the objective, the optimality gap) at these log-weights."""
+    dtype = problem.gram.dtype
+    weights = jnp.exp(log_weights).astype(dtype)
+    value, gradient = objective(problem, weights)
+    origin = mirror.Origin(log_weights.astype(dtype), weights, mirror.centred(gradient, weights))
+    return origin, value, mirror.frank_wolfe_gap(gradient, weights)
+
+
+@jax.jit
+def _advance(log_weights: jax.Array, log_change: jax.Array) -> jax.Array:
+    """Add a round's change in float64, exactly symmetric and rescaled to sum N."""
+    logs = log_weights + (log_change + log_change.T) / 2
+    logs -= jnp.max(logs)
+    return logs + jnp.log(len(logs) / jnp.sum(jnp.exp(logs)))

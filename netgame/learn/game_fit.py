@@ -1,0 +1,98 @@
+"""`GameFit`: the network and benefits that HNL or its convex variant learned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from netgame.core.actions import Actions
+from netgame.core.feedback import log
+from netgame.core.graph import Graph
+from netgame.core.limits import require_memory
+from netgame.game.quadratic import QuadraticGame
+from netgame.game.spectrum import spectral_radius
+
+_STABILISED_RHO = 0.9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GameFit:
+    """A learned game. As a scorer it ranks by log-weight, which orders underflowed pairs too."""
+
+    log_weights: np.ndarray
+    actions: Actions  # the table that was fitted, after its transform
+    beta: float
+    objective: np.ndarray  # at the start and after each round, with the best B for that G
+    gap: float  # Frank–Wolfe gap; for the convex variant it bounds objective − optimum
+    stopped: str  # "schedule", "converged" or "round limit"
+    best_benefits: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        return self.log_weights[start:stop]
+
+    def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return np.asarray(self.log_weights[i, j])
+
+    @cached_property
+    def graph(self) -> Graph:
+        """G. Its weights sum to the number of users."""
+        table = self.actions
+        return Graph(np.exp(self.log_weights), table.users, positional=table.positional)
+
+    @cached_property
+    def spectral_radius(self) -> float:
+        """ρ(βG)."""
+        return abs(self.beta) * spectral_radius(self.graph)
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether the learned game has a unique, stable equilibrium."""
+        return self.spectral_radius < 1
+
+    def benefits(self) -> Actions:
+        """B as the objective has it: (I − βG)A, smoothed or shrunk by θ₂. Computed on request."""
+        return self._table(self.best_benefits(np.exp(self.log_weights), self._implied(self.beta)))
+
+    def game(self) -> QuadraticGame:
+        """G, with the benefits (I − βG)A that make the fitted table its exact equilibrium.
+
+        If the fit is not stable, β is first shrunk to make ρ(βG) = 0.9, with a warning.
+        """
+        beta = self.beta
+        if not self.is_stable:
+            beta *= _STABILISED_RHO / self.spectral_radius
+            log.warning(
+                f"The learned graph is unstable at beta = {self.beta:g} (spectral radius "
+                f"{self.spectral_radius:.3g}), so the game uses beta = {beta:.4g}."
+            )
+        benefits, transform = self._table(self._implied(beta)), self.actions.transform
+        return QuadraticGame(self.graph, benefits, beta, origin="learned", transform=transform)
+
+    def summary(self) -> dict[str, Any]:
+        """How the fit went, as plain values."""
+        return {
+            "beta": self.beta,
+            "objective": self.objective.tolist(),
+            "gap": self.gap,
+            "stopped": self.stopped,
+            "spectral_radius": self.spectral_radius,
+            "stable": self.is_stable,
+        }
+
+    def _implied(self, beta: float) -> np.ndarray:
+        users, items = self.actions.shape
+        require_memory(
+            24.0 * users * items,
+            f"The benefits of {users:,} users for {items:,} items",
+            "Keep fewer items, or ask for the ties alone.",
+        )
+        return (np.eye(users) - beta * np.exp(self.log_weights)) @ self.actions.to_numpy()
+
+    def _table(self, values: np.ndarray) -> Actions:
+        return replace(self.actions, values=values, fill=0.0, transform="none")
+
+    def __repr__(self) -> str:
+        rounds = len(self.objective) - 1
+        return f"GameFit({len(self.log_weights):,} users, {rounds} rounds, {self.stopped})"

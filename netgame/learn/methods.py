@@ -1,0 +1,28 @@
+"""The estimators by the names that `--method` takes."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from netgame.core.errors import InputError, require_choice
+from netgame.learn.correlation import Correlation
+from netgame.learn.estimator import Estimator
+from netgame.learn.hnl import HNL
+from netgame.learn.independent import Independent
+from netgame.learn.overlap import AdamicAdar
+
+METHODS: dict[str, Any] = {kind.name: kind for kind in (HNL, Independent, Correlation, AdamicAdar)}
+
+
+def default_estimator(method: str) -> Estimator:
+    """The estimator of this name, with its default settings."""
+    require_choice("--method", method, METHODS)
+    return METHODS[method]()
+
+
+def with_settings(estimator: Any, **settings: object) -> Estimator:
+    """A copy with the settings that are not None. One that the estimator lacks is an error."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name in sorted(given.keys() - {field.name for field in fields(estimator)}):
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} does not apply to --method {estimator.name}. Leave it out.")
+    return replace(estimator, **given)
