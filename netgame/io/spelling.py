@@ -10,6 +10,7 @@ from decimal import Decimal
 from urllib.parse import quote, unquote
 
 from netgame.io.names import role
+from netgame.io.numerals import has_fractions
 
 COLUMN_ROLES = ("user", "item", "value")
 _FLOAT = re.compile(r"[+-]?[0-9]+(?:[.,][0-9]*(?:[eE][+-]?[0-9]{1,3})?|[eE][+-][0-9]{1,3})")
@@ -21,7 +22,8 @@ _EXACT_BELOW = 2**53
 
 def escape(text: str, reserved: tuple[str, ...] = ()) -> str:
     """An id as netgame writes it. It must not pass for a column name of a `reserved` role."""
-    if _RISKY.search(text) or _FLOAT.fullmatch(text) or (reserved and role(text) in reserved):
+    numeric = _FLOAT.fullmatch(text) or (not text.isdigit() and has_fractions([text]))
+    if numeric or _RISKY.search(text) or (reserved and role(text) in reserved):
         return "'" + _ENCODED.sub(lambda found: quote(found[0], errors="surrogatepass"), text)
     return text
 

@@ -14,6 +14,7 @@ from netgame.io.tables import read_actions
 from netgame.io.writers import write_actions, write_frame, write_graph
 
 NASTY = [
+    *[",1", ".5", "1,234.5"],
     *["007", "7", "NA", "nan", "=1+1", "-abc", "-5", "@x", "12.0", "1e+05", "1,5", "0.5", "'a"],
     *[" a", "a ", '"a', 'a"b', "a\nb", "a\r\nb", "a\tb", "a;b", "a|b", "a::b", "a b c", "'=1"],
     *["# a", "#a", "%41", "user", "item", "value", "weight", "user_a", "user_b", "id", "", "{"],
