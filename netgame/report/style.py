@@ -1,0 +1,95 @@
+"""What all pictures share: colours, the drawing of users' text, and export."""
+
+from collections.abc import Iterable
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from netgame.core.errors import require_choice
+
+# Blue and red are from Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE = "#0072B2"
+RED = "#D55E00"
+BLACK = "#000000"
+GREY = "#D0D0D0"
+WHITE = "#FFFFFF"
+
+DPI = 150
+_LABEL_LENGTH = 18
+# The first ships with matplotlib. The rest supply Chinese, Japanese and Korean where installed.
+_FAMILIES = (
+    "DejaVu Sans",
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "WenQuanYi Zen Hei",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+)
+_UNDATED: dict[str, dict[str, None]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+
+
+def figure_bytes(figure: Figure, format: str) -> bytes:
+    """The contents of a png, svg or pdf file that shows `figure`."""
+    require_choice("The picture format", format, _UNDATED)
+    buffer = BytesIO()
+    figure.savefig(buffer, format=format, dpi=DPI, metadata=_UNDATED[format])
+    return buffer.getvalue()
+
+
+def literal_text() -> dict[str, Any]:
+    """Text properties under which `id_labels` are drawn as they are, never as a formula."""
+    return {"parse_math": False, "usetex": False, "fontfamily": list(_installed_families())}
+
+
+def id_labels(ids: Iterable[str]) -> list[str]:
+    """Short labels that can be drawn. If two would look alike, all get their position from 1."""
+    labels = [_label(str(name)) for name in ids]
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{label} #{position}" for position, label in enumerate(labels, 1)]
+
+
+def _label(name: str) -> str:
+    pieces = [_drawable(character) for character in name]
+    if sum(map(len, pieces)) <= _LABEL_LENGTH:
+        return "".join(pieces)
+    head, tail = _fitting(pieces), _fitting(pieces[::-1])[::-1]
+    return "".join([*head, "…", *tail])
+
+
+def _fitting(pieces: list[str]) -> list[str]:
+    """The leading pieces that fill half a label."""
+    kept = pieces[: _LABEL_LENGTH // 2]
+    while len(kept) > 1 and sum(map(len, kept)) >= _LABEL_LENGTH // 2:
+        kept.pop()
+    return kept
+
+
+def _drawable(character: str) -> str:
+    """The character, or its escape where it would be invisible or an empty box."""
+    if character.isprintable() and ord(character) in _glyphs():
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+@cache
+def _installed_families() -> tuple[str, ...]:
+    installed = font_manager.get_font_names()
+    return tuple(family for family in _FAMILIES if family in installed)
+
+
+@cache
+def _glyphs() -> frozenset[int]:
+    codes: set[int] = set()
+    for family in _installed_families():
+        path = font_manager.findfont(font_manager.FontProperties(family=[family]))
+        codes.update(font_manager.get_font(path).get_charmap())
+    return frozenset(codes)
