@@ -1,0 +1,196 @@
+"""The equations that remain for the pairs that rank leaves open, and closing them by G ≥ 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from netgame.core.errors import TooLargeError
+from netgame.core.feedback import Progress
+from netgame.core.limits import require_memory
+from netgame.identify.pinning import ACCURACY, ZERO, nonnegative_fit, pin_entries, thin_svd
+from netgame.identify.ranks import row_lengths
+from netgame.identify.recovery import Recovery
+from netgame.identify.verdict import UNDETERMINED
+
+MAX_ROW_WORK = 1e10
+"""The most work in one pass over the rows: open entries × the actions' rank squared."""
+
+MAX_COEFFICIENTS = 100_000
+"""The most non-zero coefficients in a linear program over all open pairs."""
+
+INCONSISTENT = "No graph reproduces the actions from the given benefits, beta and ties."
+NEGATIVE = "Every graph that reproduces the actions and what is known has a negative weight."
+_ROUNDING = 1e-12
+_RANK_CUTOFF = 1e-9  # dropping a weak equation can only pin less
+
+
+@dataclass
+class OpenPairs:
+    """Working state. Weights are held in multiples of `unit`, so tolerances are scale-free."""
+
+    weights: np.ndarray  # final where not open; one solution, of any sign, where open
+    open: np.ndarray  # undetermined, touching P, and not pinned so far
+    uncovered: np.ndarray  # in no equation at all
+    estimates: np.ndarray  # each row's latest non-negative fit to its open entries
+    basis: np.ndarray  # orthonormal columns
+    right: np.ndarray  # a row for every user; only P's rows are equations
+    has_benefits: np.ndarray
+    unit: float
+    noise: float
+    conflict: str | None  # why no non-negative graph fits, once that is shown
+
+    @classmethod
+    def of(cls, recovery: Recovery) -> "OpenPairs":
+        """The state before G ≥ 0 has pinned anything."""
+        has_benefits = recovery.identification.has_benefits
+        count = len(has_benefits)
+        require_memory(48.0 * count**2, f"Using G ≥ 0 on {count:,} users", "Keep fewer users.")
+        undetermined = recovery.identification.status_matrix() == UNDETERMINED
+        np.fill_diagonal(undetermined, False)
+        is_open = undetermined & (has_benefits[:, None] | has_benefits)
+        # No stable weight reaches 1 / |β|, and the actions round off those far below it.
+        ceiling = 1 / abs(recovery.beta)
+        unit = float(np.clip(np.abs(recovery.solution).max(), 1e-4 * ceiling, ceiling))
+        weights = recovery.solution / unit
+        basis = _orthonormal(recovery.basis) if is_open.any() else np.zeros((count, 0))
+        noise = max(_ROUNDING, recovery.error_bound / unit)
+        state = cls(
+            weights=weights,
+            open=is_open,
+            uncovered=undetermined & ~is_open,
+            estimates=np.zeros_like(weights),
+            basis=basis,
+            right=weights @ basis,
+            has_benefits=has_benefits,
+            unit=unit,
+            noise=noise,
+            conflict=None if recovery.consistent else INCONSISTENT,
+        )
+        state.check_fit(-float(weights[~is_open].min()))
+        weights[~is_open & (weights < 0)] = 0.0
+        weights[~is_open & (weights <= ZERO) & ~_inside(recovery)] = 0.0
+        return state
+
+    def check_fit(self, shortfall: float) -> None:
+        """Record a conflict if the best non-negative fit misses by more than rounding can."""
+        if self.conflict is None and shortfall > max(ACCURACY, self.noise):
+            self.conflict = NEGATIVE
+
+    def row_work(self) -> float:
+        """About how many operations one pass over the rows takes."""
+        return float(self.open[self.has_benefits].sum()) * self.basis.shape[1] ** 2
+
+    def pin_rows(self, progress: Progress) -> None:
+        """Close what each row proves alone, and revisit the rows which that changes."""
+        if self.conflict is None and (work := self.row_work()) > MAX_ROW_WORK:
+            raise TooLargeError(
+                f"Using G ≥ 0 on {len(self.open):,} users with actions of rank "
+                f"{self.basis.shape[1]:,} takes about {work:.1e} steps, and the limit is "
+                f"{MAX_ROW_WORK:.0e}. Give the benefits of fewer users, or keep fewer items: "
+                "what is pinned from less is pinned from more too."
+            )
+        self._sweep(self._pin_row, "Pinning rows with G ≥ 0", progress)
+
+    def guessed(self, progress: Progress) -> "OpenPairs":
+        """A copy that also closes, without proof, each row that fewer ties than equations fit.
+
+        Such a fit is almost never a coincidence, even where other solutions exist.
+        """
+        copy = replace(
+            self,
+            weights=self.weights.copy(),
+            open=self.open.copy(),
+            estimates=self.estimates.copy(),
+        )
+        copy._sweep(copy._guess_row, "Estimating rows with G ≥ 0", progress)
+        return copy
+
+    def _sweep(self, visit: Callable[[int], np.ndarray], task: str, progress: Progress) -> None:
+        stale = self.has_benefits.copy()
+        while len(rows := np.flatnonzero(stale & self.open.any(axis=1))):
+            for done, row in enumerate(rows.tolist(), 1):
+                if self.conflict:
+                    return
+                stale[row] = False
+                changed = visit(row)
+                stale[changed] = self.has_benefits[changed]
+                progress(task, done, len(rows))
+
+    def close(self, first: np.ndarray | int, second: np.ndarray, values: np.ndarray) -> None:
+        """Fix these pairs, in both directions."""
+        self.weights[first, second] = self.weights[second, first] = values
+        self.open[first, second] = self.open[second, first] = False
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The open pairs as positions, i < j, in the order of `system`'s columns."""
+        first, second = np.nonzero(np.triu(self.open))
+        return first, second
+
+    def size(self) -> tuple[int, int]:
+        """Upper bounds on the equations and the non-zero coefficients of `system`."""
+        entries = self.open[self.has_benefits].sum(axis=1)
+        equations = np.minimum(entries, self.basis.shape[1])
+        return int(equations.sum()), int(equations @ entries)
+
+    def require_small(self, work: str, way_out: str) -> None:
+        """Refuse a linear program past `MAX_COEFFICIENTS`. `way_out` is a full sentence."""
+        if (coefficients := self.size()[1]) > MAX_COEFFICIENTS:
+            raise TooLargeError(
+                f"{work} needs a linear program with {coefficients:,} coefficients, and the "
+                f"limit is {MAX_COEFFICIENTS:,}. {way_out}"
+            )
+
+    def system(self) -> tuple[sparse.csr_array, np.ndarray]:
+        """(M, y) such that the open pairs' weights x fit the knowledge exactly when Mx = y."""
+        first, second = self.pairs()
+        column = np.zeros(self.open.shape, np.int32)
+        column[first, second] = column[second, first] = np.arange(len(first))
+        blocks, targets = [sparse.csr_array((1, len(first)))], [np.zeros(1)]  # never empty
+        for row in np.flatnonzero(self.has_benefits & self.open.any(axis=1)).tolist():
+            others, matrix, target = self._row_system(row)
+            span, singular, directions = thin_svd(matrix)
+            block = sparse.coo_array(singular[:, None] * directions)
+            cells = block.row, column[row, others[block.col]]
+            blocks.append(sparse.csr_array((block.data, cells), (len(singular), len(first))))
+            targets.append(target @ span)
+        return sparse.vstack(blocks, format="csr"), np.concatenate(targets)
+
+    def _row_system(self, row: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        others = np.flatnonzero(self.open[row])
+        closed = np.where(self.open[row], 0.0, self.weights[row])
+        return others, self.basis[others].T, self.right[row] - closed @ self.basis
+
+    def _pin_row(self, row: int) -> np.ndarray:
+        """Close the row's provable entries, and return the users at their other ends."""
+        others, matrix, target = self._row_system(row)
+        fit = pin_entries(matrix, target, self.noise)
+        self.check_fit(fit.residual)
+        self.estimates[row, others] = fit.values
+        self.close(row, others[fit.pinned], fit.values[fit.pinned])
+        return np.asarray(others[fit.pinned])
+
+    def _guess_row(self, row: int) -> np.ndarray:
+        others, matrix, target = self._row_system(row)
+        values, residual = nonnegative_fit(matrix, target)
+        self.estimates[row, others] = values
+        if residual > ZERO or np.count_nonzero(values) >= len(thin_svd(matrix)[1]):
+            return others[:0]
+        self.close(row, others, values)
+        return others
+
+
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    """The same column space. Dependent columns go first: QR would invent equations for them."""
+    lengths = row_lengths(basis)
+    unit_rows = basis / np.where(lengths > 0, lengths, 1.0)[:, None]
+    _, singular, directions = np.linalg.svd(unit_rows, full_matrices=False)
+    kept = directions[singular > _RANK_CUTOFF * singular.max(initial=0.0)]
+    return np.asarray(np.linalg.qr(basis @ kept.T)[0])
+
+
+def _inside(recovery: Recovery) -> np.ndarray:
+    """The pairs whose weights were given."""
+    members = recovery.identification.in_subgraph
+    return np.asarray(members[:, None] & members)

@@ -1,0 +1,272 @@
+"""Two games with different graphs that an observer cannot tell apart by the equations alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize, sparse
+
+from netgame.core.actions import Actions
+from netgame.core.errors import NetgameError
+from netgame.core.feedback import no_progress
+from netgame.core.graph import Graph, as_graph
+from netgame.core.limits import require_memory, row_blocks
+from netgame.game.quadratic import QuadraticGame
+from netgame.identify.open_pairs import MAX_COEFFICIENTS, MAX_ROW_WORK, NEGATIVE, OpenPairs
+from netgame.identify.pinning import ACCURACY, ZERO
+from netgame.identify.projection import nearest_solution
+from netgame.identify.recovery import Recovery
+
+_MAX_RESIDUAL = 1e-6
+_STABILISING_ROUNDS = 8
+_TOO_LARGE = "Finding a witness", "Keep fewer users or items, or go without one."
+_IDENTIFIABLE = "The graph is determined, so no second graph fits."
+_NO_ROOM = "Only one graph without negative weights fits, so G ≥ 0 determines the whole graph."
+_WRONG_TRUTH = "The given graph does not reproduce the actions from the known benefits and ties."
+_UNVERIFIED = "No witness reproduced the actions closely enough. The graph may still be determined."
+_FOUND = (
+    "Two different graphs fit the actions and all that is known. "
+    "This does not protect the ties: many may still be determined or inferred."
+)
+_UNSTABLE = " One or both games are unstable, so an observer who assumes stability may reject them."
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Two games that fit everything known, or no games. `reason` says which, in plain words."""
+
+    reason: str
+    first: QuadraticGame | None = None
+    second: QuadraticGame | None = None
+    residual: float | None = None  # the worse game's ‖(I − βG)A − B‖ / max(‖A‖, ‖B‖)
+    difference: float | None = None  # the largest change in a weight
+    changed_pairs: int = 0
+    stable: bool | None = None  # whether both games have ρ(βG) < 1
+
+    def summary(self) -> dict[str, Any]:
+        """The outcome, as plain values."""
+        return {
+            "found": self.second is not None,
+            "reason": self.reason,
+            "residual": self.residual,
+            "difference": self.difference,
+            "changed_pairs": self.changed_pairs,
+            "stable": self.stable,
+        }
+
+
+def find_witness(recovery: Recovery, *, truth: Any = None) -> Witness:
+    """Two verified games with different non-negative graphs that fit all that is known.
+
+    `truth` is the real graph, if at hand, and becomes the first game's. A pair that no equation
+    covers is changed alone, as in the paper's proofs. Otherwise the graph moves within the null
+    space. Where G ≥ 0 binds it is projected back, and failing that a linear program decides,
+    which raises `TooLargeError` past 100,000 coefficients.
+    """
+    state = OpenPairs.of(recovery)
+    if state.conflict or recovery.identification.identifiable:
+        return Witness(state.conflict or _IDENTIFIABLE)
+    users, items = recovery.actions.shape
+    require_memory(32.0 * users * items, "A witness's benefits", "Keep fewer users or items.")
+    graph = _some_graph(recovery, state) if truth is None else _aligned(recovery, truth)
+    if graph is None:
+        return Witness(state.conflict or NEGATIVE)
+    first, residual = _game(recovery, graph)
+    if residual > _MAX_RESIDUAL:
+        return Witness(_UNVERIFIED if truth is None else _WRONG_TRUTH)
+    start = graph.to_numpy()
+    change = _change(recovery, state, start / state.unit)
+    if change is None:
+        return Witness(state.conflict or _NO_ROOM)
+    second, second_residual = _game(recovery, _moved(first, start, change * state.unit))
+    gaps = abs(second.graph.weights - first.graph.weights).data
+    if second_residual > _MAX_RESIDUAL or not gaps.any():
+        return Witness(_UNVERIFIED)
+    stable = bool(first.is_stable and second.is_stable)
+    return Witness(
+        _FOUND if stable else _FOUND + _UNSTABLE,
+        first,
+        second,
+        residual=max(residual, second_residual),
+        difference=float(gaps.max()),
+        changed_pairs=int((gaps > ZERO * gaps.max()).sum()) // 2,
+        stable=stable,
+    )
+
+
+def _aligned(recovery: Recovery, truth: Any) -> Graph:
+    """The real graph on the actions' users, matched as a game matches it to its benefits."""
+    actions = recovery.actions
+    blank = Actions(np.zeros((actions.shape[0], 1)), actions.users, positional=actions.positional)
+    return QuadraticGame(as_graph(truth), blank, recovery.beta).graph
+
+
+def _game(recovery: Recovery, graph: Graph) -> tuple[QuadraticGame, float]:
+    """The game on this graph with the known benefits, and how far it is from the knowledge."""
+    actions, known = recovery.actions, recovery.identification
+    values = actions.to_numpy()
+    benefits = graph.weights @ values
+    benefits *= -recovery.beta
+    benefits += values
+    rows, squares = np.flatnonzero(known.has_benefits), 0.0
+    for start, stop in row_blocks(len(rows), values.shape[1]):
+        squares += np.sum((benefits[rows[start:stop]] - recovery.benefits[start:stop]) ** 2)
+    benefits[rows] = recovery.benefits
+    residual = np.sqrt(squares) / (max(np.linalg.norm(values), np.linalg.norm(benefits)) or 1.0)
+    inside = np.ix_(known.in_subgraph, known.in_subgraph)
+    if not np.allclose(graph.to_numpy()[inside], recovery.solution[inside], rtol=1e-9, atol=0):
+        residual = np.inf
+    table = Actions(benefits, actions.users, actions.items, positional=actions.positional)
+    game = QuadraticGame(graph, table, recovery.beta, origin="fitted", transform=actions.transform)
+    return game, float(residual)
+
+
+def _is_stable(graph: Graph, beta: float) -> bool:
+    return QuadraticGame(graph, np.zeros(len(graph.users)), beta).is_stable
+
+
+def _graph(recovery: Recovery, weights: np.ndarray) -> Graph:
+    return Graph(weights, recovery.actions.users, positional=recovery.actions.positional)
+
+
+def _some_graph(recovery: Recovery, state: OpenPairs) -> Graph | None:
+    """A non-negative graph that fits, stable if one is found. None if there is none."""
+    unstable = None
+    for weights in _quick_solutions(state):
+        if weights is None or weights.min() < 0:
+            continue
+        graph = _graph(recovery, weights * state.unit)
+        if not state.open.any() or _is_stable(graph, recovery.beta):
+            return graph
+        unstable = graph
+    if state.conflict or (unstable and state.size()[1] > MAX_COEFFICIENTS):
+        return None if state.conflict else unstable
+    state.require_small(*_TOO_LARGE)
+    return _steadiest_graph(recovery, state)
+
+
+def _quick_solutions(state: OpenPairs) -> Iterator[np.ndarray | None]:
+    """Solutions that need no linear program, cheapest first. Some may be negative."""
+    yield state.weights
+    if not _reduce(state):
+        yield None if state.conflict else state.weights
+        return
+    if state.row_work() <= MAX_ROW_WORK and not (guess := state.guessed(no_progress)).open.any():
+        misfit = (guess.weights @ state.basis - state.right)[state.has_benefits]
+        yield guess.weights if np.abs(misfit).max(initial=0.0) <= ZERO else None
+    yield nearest_solution(state, np.zeros_like(state.weights))
+
+
+def _steadiest_graph(recovery: Recovery, state: OpenPairs) -> Graph | None:
+    """Linear programs that lower the spectral radius until the game is stable, or give up."""
+    system, (first, second) = state.system(), state.pairs()
+    guide = np.ones(len(state.weights))
+    for _ in range(_STABILISING_ROUNDS):
+        values = _least_radius(state, system, guide)
+        if values is None:
+            return None
+        state.weights[first, second] = state.weights[second, first] = values
+        graph = _graph(recovery, state.weights * state.unit)
+        if _is_stable(graph, recovery.beta):
+            break
+        for _ in range(20):  # towards the leading eigenvector, staying positive
+            guide += state.weights @ guide
+            guide = np.maximum(guide / guide.max(), 1e-3)
+    return graph
+
+
+def _reduce(state: OpenPairs) -> bool:
+    """Pin what the rows can, and say whether a linear program is left to solve."""
+    if state.row_work() <= MAX_ROW_WORK:
+        state.pin_rows(no_progress)
+    return not state.conflict and bool(state.open.any())
+
+
+def _least_radius(
+    state: OpenPairs, system: tuple[Any, np.ndarray], guide: np.ndarray
+) -> np.ndarray | None:
+    """The open weights that minimise max_i (Gv)_i / v_i, which bounds ρ(G) for any v > 0."""
+    (matrix, target), (first, second) = system, state.pairs()
+    cells = np.concatenate([first, second]), np.tile(np.arange(len(first)), 2)
+    loads = sparse.csr_array((guide[np.append(second, first)], cells), (len(guide), len(first)))
+    values = _minimise(
+        np.append(np.zeros(len(first)), 1.0),
+        A_eq=sparse.hstack([matrix, sparse.csr_array((len(target), 1))]),
+        b_eq=target,
+        A_ub=sparse.hstack([loads, sparse.csr_array(-guide[:, None])]),
+        b_ub=-np.where(state.open, 0.0, state.weights) @ guide,
+    )
+    return None if values is None else np.where(values > ZERO, values, 0.0)[:-1]
+
+
+def _change(recovery: Recovery, state: OpenPairs, start: np.ndarray) -> np.ndarray | None:
+    """A step that keeps `start` non-negative and every equation true. None if there is none."""
+    if state.uncovered.any():
+        # Removing a tie never costs stability, so take the strongest uncovered one if any.
+        i, j = np.unravel_index(np.argmax(np.where(state.uncovered, start, -1)), start.shape)
+        change = np.zeros_like(start)
+        added = start.max() or 0.5 / abs(recovery.beta * state.unit)
+        change[i, j] = change[j, i] = -start[i, j] if start[i, j] > ACCURACY else added
+        return change
+    rng = np.random.default_rng(0)
+    space = recovery.identification.space
+    assert space is not None
+    direction = space.sample(rng)
+    direction = direction / np.abs(direction).max()
+    falling = direction < 0
+    room = float(np.min(start[falling] / -direction[falling], initial=1.0))
+    if room > 100 * ACCURACY:
+        return np.asarray(room * direction)
+    if not _reduce(state):
+        return None
+    push = rng.random(start.shape)
+    for strength in (0.1, 10.0):  # a strong push gets clear of the boundary, and converges there
+        other = nearest_solution(state, start + strength * (push + push.T))
+        if other is not None and np.abs(other - start).max() > 100 * ACCURACY:
+            change = (other - start) * state.open
+            return np.asarray(change / max(1.0, np.abs(change).max()))
+    state.require_small(*_TOO_LARGE)
+    return _change_at_boundary(state, start, rng)
+
+
+def _change_at_boundary(
+    state: OpenPairs, start: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
+    """A second solution either raises a zero weight or moves within the positive ones."""
+    first, second = state.pairs()
+    matrix, values = state.system()[0], start[first, second]
+    limits = np.column_stack([-values, np.ones(len(values))])
+    tilt = rng.standard_normal(len(values))
+    for cost in (-1.0 * (values <= ZERO), tilt, -tilt):
+        step = _minimise(cost, A_eq=matrix, b_eq=np.zeros(matrix.shape[0]), bounds=limits)
+        if step is None:
+            raise NetgameError("The solver failed on the witness. Go without one.")
+        if np.abs(step).max() > ACCURACY:
+            change = np.zeros_like(start)
+            change[first, second] = change[second, first] = step
+            return change
+    return None
+
+
+def _minimise(cost: np.ndarray, **constraints: Any) -> np.ndarray | None:
+    """A bounded linear program's solution, or None if it is infeasible."""
+    for method in ("highs-ipm", "highs-ds"):
+        result = optimize.linprog(cost, method=method, **constraints)
+        if result.status == 0:
+            return np.asarray(result.x)
+    if result.status != 2:
+        raise NetgameError(f"The solver failed on the witness: {result.message} Go without one.")
+    return None
+
+
+def _moved(first: QuadraticGame, start: np.ndarray, change: np.ndarray) -> Graph:
+    """The graph after the longest of a few halved steps that is stable, or the whole step."""
+
+    def after(share: float) -> Graph:
+        weights = start + share * change
+        weights[weights < ZERO * np.abs(change)] = 0.0
+        return replace(first.graph, weights=weights)
+
+    candidates = (after(0.5**halvings) for halvings in range(12 if first.is_stable else 1))
+    return next((graph for graph in candidates if _is_stable(graph, first.beta)), None) or after(1)
