@@ -10,9 +10,9 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from netgame.identify.open_pairs import OpenPairs
 
-_STEPS = 500
-_NEWTON_STEPS = 4
-_MAX_WORK = 1e8  # users² × rank, the cost of one step
+_STEPS = 2500
+_NEWTON_STEPS = 10
+_MAX_WORK = 2e7  # users² × rank, the cost of one step
 _MAX_MISFIT = 1e-10
 
 
