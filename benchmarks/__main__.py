@@ -5,7 +5,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("hnl",)
+NAMES = ("hnl", "identify")
 
 
 def main() -> None:

@@ -11,6 +11,11 @@ from netgame.game.quadratic import QuadraticGame
 from netgame.game.simulate import simulate_game
 from netgame.game.solve import Equilibrium, solve_game
 from netgame.game.spectrum import spectral_radius
+from netgame.identify.nonnegative import recover_nonnegative
+from netgame.identify.ranges import feasible_ranges
+from netgame.identify.recovery import Recovery, recover_weights
+from netgame.identify.verdict import Identification, identify_ties
+from netgame.identify.witness import find_witness
 from netgame.io.graphs import read_graph
 from netgame.io.tables import read_actions
 from netgame.io.writers import write_actions, write_graph
@@ -30,20 +35,27 @@ __all__ = [
     "Equilibrium",
     "GameFit",
     "Graph",
+    "Identification",
     "Independent",
     "InputError",
     "NetgameError",
     "Platform",
     "QuadraticGame",
     "RankedTies",
+    "Recovery",
     "TooLargeError",
     "UnstableGameError",
     "dense_equilibrium",
+    "feasible_ranges",
+    "find_witness",
+    "identify_ties",
     "is_nash",
     "learn_ties",
     "read_actions",
     "read_game",
     "read_graph",
+    "recover_nonnegative",
+    "recover_weights",
     "simulate_game",
     "simulate_platform",
     "solve_game",

@@ -13,6 +13,7 @@ import typer
 from netgame import __version__
 from netgame.cli.console import notices_on_stderr, say
 from netgame.cli.demo import demo
+from netgame.cli.identify import identify
 from netgame.cli.learn import learn
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(learn)
+app.command()(identify)
 app.command()(simulate)
 app.command()(solve)
 

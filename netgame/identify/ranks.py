@@ -1,0 +1,112 @@
+"""Rank decisions on sets of users' rows, and how close each one was."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from netgame.core.actions import Actions
+
+EPS = float(np.finfo(np.float64).eps)
+_CLOSE = 100.0  # a singular value within this factor of the tolerance makes a close call
+
+
+@dataclass(frozen=True)
+class Margin:
+    """Singular values either side of a rank decision, as multiples of its tolerance."""
+
+    smallest_kept: float = np.inf
+    largest_dropped: float = 0.0
+
+    @classmethod
+    def of(cls, values: np.ndarray, tolerance: float) -> "Margin":
+        ratios = values / tolerance
+        return cls(
+            float(ratios[ratios > 1].min(initial=np.inf)), float(ratios[ratios <= 1].max(initial=0))
+        )
+
+    @property
+    def is_close(self) -> bool:
+        """Whether slightly different data, or another machine's rounding, could change a rank."""
+        return self.smallest_kept < _CLOSE or self.largest_dropped > 0.5
+
+    def worst(self, other: "Margin") -> "Margin":
+        return Margin(
+            min(self.smallest_kept, other.smallest_kept),
+            max(self.largest_dropped, other.largest_dropped),
+        )
+
+
+class Rows:
+    """The table as A = diag(lengths) · unit · frameᵀ, with at most N columns in `unit`.
+
+    Unit rows change no rank and no pair's status, and put users of any scale on equal terms.
+    `frame` is only computed if asked for, and is None when there is nothing to compress.
+    """
+
+    def __init__(self, actions: Actions, *, with_frame: bool = False) -> None:
+        users, items = actions.shape
+        unit, lengths = np.empty((users, items)), np.zeros(users)
+        for start, block in actions.blocks():
+            part = slice(start, start + len(block))
+            lengths[part] = row_lengths(block)
+            unit[part] = block / np.where(lengths[part] > 0, lengths[part], 1)[:, None]
+        self.lengths = np.where(lengths > 0, lengths, lengths.max() or 1.0)
+        self.frame: np.ndarray | None = None
+        if items > users:
+            mode = "economic" if with_frame else "raw"
+            frame, triangle = linalg.qr(unit.T, mode=mode, overwrite_a=True, check_finite=False)
+            unit, self.frame = np.ascontiguousarray(triangle.T), frame if with_frame else None
+        self.unit = unit
+        spectrum = linalg.svdvals(unit, check_finite=False)
+        self.tolerance = max(users, items, 32) * EPS * max(float(spectrum[0]), 1.0)
+        self.margin = Margin.of(spectrum, self.tolerance)
+        self._are_independent = int((spectrum > self.tolerance).sum()) == users
+        self._factors: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    def dependencies(self, members: np.ndarray) -> np.ndarray:
+        """An N × n orthonormal basis of the v with vᵀA = 0 that are zero outside `members`."""
+        if self._are_independent or not members.any():
+            return np.zeros((len(members), 0))
+        left, values, _ = self._factorised(members)
+        basis = np.zeros((len(members), len(left) - len(values)))
+        basis[members] = left[:, len(values) :]
+        return basis
+
+    def combinations(self, members: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The shortest rows g, zero outside `members`, that bring g · unit nearest `targets`."""
+        found = np.zeros((len(targets), len(members)))
+        if members.any() and len(targets):
+            left, values, right = self._factorised(members)
+            found[:, members] = (targets @ right.T / values) @ left[:, : len(values)].T
+        return found
+
+    @property
+    def noise(self) -> float:
+        """Entries of the bases below this are rounding."""
+        return float(np.clip(10 / self.margin.smallest_kept, 1e-11, 1e-6))
+
+    def _factorised(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """An SVD of these rows: every left vector, and the values and right vectors kept."""
+        key = members.tobytes()
+        if key not in self._factors:
+            part = self.unit[members]
+            left, values, right = svd(part, full_matrices=part.shape[0] > part.shape[1])
+            self.margin = self.margin.worst(Margin.of(values, self.tolerance))
+            rank = int((values > self.tolerance).sum())
+            self._factors[key] = left, values[:rank], right[:rank]
+        return self._factors[key]
+
+
+def svd(matrix: np.ndarray, *, full_matrices: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """SciPy's fast SVD, or its slower one on the rare matrix where that does not converge."""
+    try:
+        return linalg.svd(matrix, full_matrices=full_matrices, check_finite=False)
+    except linalg.LinAlgError:
+        return linalg.svd(matrix, full_matrices=full_matrices, lapack_driver="gesvd")
+
+
+def row_lengths(matrix: np.ndarray) -> np.ndarray:
+    """Euclidean lengths, free of overflow and underflow."""
+    largest = np.abs(matrix).max(axis=1, initial=0)
+    return largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1)[:, None], axis=1)

@@ -1,0 +1,96 @@
+"""Solving the reduced system (G · basis)[P] = right through its structure."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from netgame.identify.null_space import NullSpace
+from netgame.identify.ranks import EPS, row_lengths
+
+_PROBES = 6
+# A row's length exceeds 8 times its largest response to six normal probes once in a million.
+_PROBE_FACTOR = 8.0
+_POLISH_OPERATIONS, _MOST_POLISH_STEPS = 1e11, 2000
+
+
+class ReducedSystem:
+    """The equations for the unknown pairs that touch P. `basis` spans the same rows as A."""
+
+    def __init__(self, space: NullSpace, basis: np.ndarray) -> None:
+        self._space, self._basis, self._p = space, basis, space.has_benefits
+        p, s = space.has_benefits, space.in_subgraph
+        self._unknown = (p[:, None] | p) & ~np.outer(s, s)
+        np.fill_diagonal(self._unknown, False)
+
+    def solve(self, right: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+        """An N × N solution, or a near one. `rounding` is the error to expect in each row."""
+        graph = self._direct(right)
+        graph += self._direct(right - self._apply(graph))
+        misfit = right - self._apply(graph)
+        if (row_lengths(misfit) <= rounding / 8).all():
+            return graph
+        # The direct solution trusts the equations to agree; least squares does not need them to.
+        if np.linalg.norm(misfit) > np.linalg.norm(right):
+            graph, misfit = np.zeros_like(graph), right
+        return graph + self._least_squares(misfit)
+
+    def error_bound(self, errors: np.ndarray, pairs: np.ndarray) -> float:
+        """How far a determined weight among `pairs` can be off, if each row of equations is off
+        by at most its entry in `errors`."""
+        random, largest = np.random.default_rng(0), 0.0
+        for _ in range(_PROBES):
+            probe = errors[:, None] * random.standard_normal((len(errors), self._basis.shape[1]))
+            largest = max(largest, np.abs(self._direct(probe)[pairs]).max(initial=0))
+        return float(_PROBE_FACTOR * np.sqrt(len(errors)) * largest)
+
+    def _apply(self, graph: np.ndarray) -> np.ndarray:
+        return graph[self._p] @ self._basis
+
+    def _direct(self, right: np.ndarray) -> np.ndarray:
+        """Solve each row alone, then add dependencies until the rows agree with each other.
+
+        It works on diag(lengths) · G · diag(lengths), which goes with unit rows of A.
+        """
+        space, x, y = self._space, self._space.x, self._space.y
+        lengths = space.rows.lengths / space.rows.lengths.max()
+        targets = lengths[self._p, None] * right / space.rows.lengths.max()
+        found = np.zeros(self._unknown.shape)
+        found[x] = space.rows.combinations(np.ones_like(x), targets[x[self._p]])
+        found[y] = space.rows.combinations(~space.in_subgraph, targets[y[self._p]])
+
+        z, z2, j = space.z, space.z2, space.j / space.j_lengths
+        apart = found[np.ix_(x, y)] - found[np.ix_(y, x)].T
+        found[y] += apart.T @ z2[x] @ z2.T
+        found[x] -= (apart - z2[x] @ (z2[x].T @ apart)) @ j[y] @ j.T
+        block = found[np.ix_(x, x)]
+        across = block.T @ z[x]
+        found[x] += (across - z[x] @ (z[x].T @ across) - block @ z[x]) @ z.T
+
+        # Of two rows that give a pair, the smaller user's carries less rounding.
+        order = np.lexsort((lengths, ~self._p)).argsort()
+        found = np.where(order[:, None] <= order, found, found.T)
+        space.cancel_diagonal(found)
+        return np.where(self._unknown, found / np.outer(lengths, lengths), 0)
+
+    def _least_squares(self, right: np.ndarray) -> np.ndarray:
+        """As many steps of LSQR as a few seconds allow."""
+        shape, scale = self._unknown.shape, self._space.rows.lengths.max()
+
+        def graph_of(values: np.ndarray) -> np.ndarray:
+            square = values.reshape(shape)
+            return np.where(self._unknown, square + square.T, 0)
+
+        def backward(values: np.ndarray) -> np.ndarray:
+            square = np.zeros(shape)
+            square[self._p] = values.reshape(right.shape) @ self._basis.T / scale
+            return graph_of(square).ravel()
+
+        operator = LinearOperator(
+            (right.size, self._unknown.size),
+            matvec=lambda values: self._apply(graph_of(values)).ravel() / scale,
+            rmatvec=backward,
+            dtype=np.float64,
+        )
+        step = len(self._basis) * (4 * right.size + 400 * len(self._basis))
+        steps = int(np.clip(_POLISH_OPERATIONS / step, 5, _MOST_POLISH_STEPS))
+        found = lsqr(operator, right.ravel() / scale, atol=EPS, btol=EPS, conlim=0, iter_lim=steps)
+        return graph_of(found[0])

@@ -1,0 +1,230 @@
+"""Whether the actions determine the network, and which pairs they do determine."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.actions import Actions, as_actions
+from netgame.core.labels import as_text, locate
+from netgame.core.limits import require_memory, row_blocks
+from netgame.identify.counting import Groups
+from netgame.identify.null_space import NullSpace
+from netgame.identify.ranks import Margin, Rows
+
+KNOWN, DETERMINED, UNDETERMINED = 0, 1, 2
+STATUSES = ("known", "determined", "undetermined")
+_SELF = 3
+NOT_SAFE = (
+    "Undetermined does not mean safe: non-negative weights can fix pairs that rank leaves open, "
+    "and similar behaviour gives ties away with no side knowledge at all."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identification:
+    """What an observer can work out who sees A and knows β, the benefits of the users in P and
+    every weight among the users in S."""
+
+    users: pd.Index
+    games: int
+    has_benefits: np.ndarray  # P, as a mask over `users`
+    in_subgraph: np.ndarray  # S, likewise
+    space: NullSpace | None  # None where there is no equation to look at
+
+    @property
+    def unknowns(self) -> int:
+        """The reduced system's columns: pairs that touch P and are not inside S."""
+        return self._groups.unknowns
+
+    @property
+    def nullity(self) -> int:
+        """How many independent ways those pairs can change unseen."""
+        return 0 if self.space is None else self.space.dimension
+
+    @property
+    def rank(self) -> int:
+        """The reduced system's rank."""
+        return self.unknowns - self.nullity
+
+    @property
+    def fails(self) -> tuple[str, ...]:
+        """The conditions that fail, of "coverage" and "rank"."""
+        return ("coverage",) * bool(self._groups.uncovered) + ("rank",) * bool(self.nullity)
+
+    @property
+    def identifiable(self) -> bool:
+        """Whether every weight is known or determined."""
+        return not self.fails
+
+    @property
+    def margin(self) -> Margin:
+        """How close the nearest rank decision was."""
+        return Margin() if self.space is None else self.space.margin
+
+    @property
+    def fewest_games(self) -> int | None:
+        """The fewest games that identify the network for generic data; None if none can."""
+        return None if self._groups.uncovered else self._groups.fewest_games()
+
+    @property
+    def reason(self) -> str:
+        """The verdict's cause, in plain words."""
+        if self.identifiable:
+            return (
+                "Every pair is known or touches a user whose benefits are known, and the "
+                f"equations fix all {self.unknowns:,} unknown weights."
+            )
+        causes = {
+            "coverage": f"Coverage fails: {self._groups.uncovered:,} pairs neither touch a user "
+            "whose benefits are known nor lie in the known subgraph, and no number of games "
+            "fixes those.",
+            "rank": f"Rank fails: the games give {self.rank:,} independent equations for "
+            f"{self.unknowns:,} unknown weights.",
+        }
+        return " ".join(causes[condition] for condition in self.fails)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many pairs are known, determined and undetermined."""
+        return dict(zip(STATUSES, (self._per_user.sum(axis=0) // 2).tolist(), strict=True))
+
+    def per_user(self) -> pd.DataFrame:
+        """For each user, how many of their pairs have each status."""
+        frame = pd.DataFrame(self._per_user, columns=list(STATUSES))
+        frame.insert(0, "user", self.users)
+        return frame
+
+    def target(self, users: Iterable[Any]) -> dict[str, Any]:
+        """The verdict for chosen users: on the pairs `among` them, and on all those `touching`
+        them. They are `identifiable` if no pair that touches them is undetermined."""
+        chosen = _mask(users, self.users, "target")
+        among = np.zeros(3, dtype=np.int64)
+        for _, block in self._status_blocks(np.flatnonzero(chosen)):
+            among += np.bincount(block[:, chosen].ravel(), minlength=4)[:3]
+        among //= 2
+        touching = self._per_user[chosen].sum(axis=0) - among
+        return {
+            "users": int(chosen.sum()),
+            "identifiable": not touching[UNDETERMINED],
+            "among": dict(zip(STATUSES, among.tolist(), strict=True)),
+            "touching": dict(zip(STATUSES, touching.tolist(), strict=True)),
+        }
+
+    def status_matrix(self) -> np.ndarray:
+        """N × N codes: 0 known (the diagonal too), 1 determined, 2 undetermined."""
+        size = len(self.users)
+        require_memory(3.0 * size**2, f"The status of all pairs of {size:,} users", _BY_USER)
+        return np.vstack([block for _, block in self._status_blocks(np.arange(size))]) % _SELF
+
+    def pairs(self) -> pd.DataFrame:
+        """Every pair, with columns user_a, user_b and status."""
+        count = comb(len(self.users), 2)
+        require_memory(80.0 * count, f"A list of all {count:,} pairs", _BY_USER)
+        i, j = np.triu_indices(len(self.users), 1)
+        status = np.array(STATUSES, dtype=object)[self.status_matrix()[i, j]]
+        return pd.DataFrame({"user_a": self.users[i], "user_b": self.users[j], "status": status})
+
+    def summary(self) -> dict[str, Any]:
+        """The verdict as plain values."""
+        margin = self.margin
+        return {
+            "identifiable": self.identifiable,
+            "fails": list(self.fails),
+            "reason": self.reason,
+            "users": len(self.users),
+            "games": self.games,
+            "unknowns": self.unknowns,
+            "rank": self.rank,
+            "nullity": self.nullity,
+            "margin": {**vars(margin), "close": margin.is_close},
+            "fewest_games": self.fewest_games,
+            "pairs": self.counts,
+            "caution": NOT_SAFE,
+        }
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups.of(self.has_benefits, self.in_subgraph)
+
+    @cached_property
+    def _moved(self) -> np.ndarray:
+        if self.space is None or not self.nullity:
+            return np.zeros((self.has_benefits.sum(), len(self.users)), dtype=bool)
+        return self.space.moved_pairs()
+
+    @cached_property
+    def _per_user(self) -> np.ndarray:
+        p, s = self.has_benefits, self.in_subgraph
+        fixed = ~self._moved & ~np.outer(s[p], s)
+        fixed[np.arange(p.sum()), np.flatnonzero(p)] = False
+        determined = fixed.sum(axis=0)
+        determined[p] = fixed.sum(axis=1)
+        known = s * (s.sum() - 1)
+        return np.column_stack([known, determined, len(p) - 1 - known - determined])
+
+    def _status_blocks(self, members: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(some of `members`, their rows of status codes), with `_SELF` on the diagonal."""
+        p, s = self.has_benefits, self.in_subgraph
+        row_in_p = np.cumsum(p) - 1
+        for start, stop in row_blocks(len(members), len(p)):
+            some = members[start:stop]
+            block = np.full((len(some), len(p)), UNDETERMINED, dtype=np.int8)
+            block[:, p] = DETERMINED + self._moved[:, some].T
+            block[p[some]] = DETERMINED + self._moved[row_in_p[some[p[some]]]]
+            block[np.outer(s[some], s)] = KNOWN
+            block[np.arange(len(some)), some] = _SELF
+            yield some, block
+
+    def __repr__(self) -> str:
+        return f"Identification(identifiable={self.identifiable}, pairs={self.counts})"
+
+
+_BY_USER = "Ask for the counts per user instead."
+
+
+def identify_ties(
+    actions: Any, *, known_benefits: Iterable[Any] = (), known_subgraph: Iterable[Any] = ()
+) -> Identification:
+    """Decide which ties the actions determine, by Theorems 1 and 2.
+
+    `known_benefits` (P) and `known_subgraph` (S) list user ids. The actions are taken to be exact
+    equilibria of the unconstrained game; the answer does not depend on the value of β ≠ 0.
+
+    >>> identify_ties([[1, 0], [0, 1], [1, 1]], known_benefits=[0, 1]).identifiable
+    True
+    """
+    return examine(as_actions(actions), known_benefits, known_subgraph)
+
+
+def examine(
+    actions: Actions,
+    known_benefits: Iterable[Any],
+    known_subgraph: Iterable[Any],
+    *,
+    for_recovery: bool = False,
+) -> Identification:
+    """`identify_ties`, optionally keeping what is needed to solve for the weights."""
+    users, games = actions.shape
+    p = _mask(known_benefits, actions.users, "known-benefits")
+    s = _mask(known_subgraph, actions.users, "known-subgraph")
+    space = None
+    if for_recovery or Groups.of(p, s).unknowns:
+        require_memory(
+            8.0 * users * ((5 if for_recovery else 2) * games + 14 * users),
+            f"Identifying {users:,} users from {games:,} games",
+            "Keep fewer users or games.",
+        )
+        space = NullSpace(Rows(actions, with_frame=for_recovery), p, s)
+    return Identification(actions.users, games, p, s, space)
+
+
+def _mask(ids: Iterable[Any], users: pd.Index, kind: str) -> np.ndarray:
+    listed = [ids] if isinstance(ids, str) else as_text(ids, kind)
+    mask = np.zeros(len(users), dtype=bool)
+    mask[locate(listed, users, kind, "the table of actions")] = True
+    return mask

@@ -1,0 +1,98 @@
+"""Identifiability from files: side knowledge in, witnesses out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError, require_number
+from netgame.core.feedback import log
+from netgame.core.graph import Graph
+from netgame.identify.nonnegative import NonnegativeRecovery
+from netgame.identify.recovery import Recovery, recover_weights
+from netgame.identify.verdict import Identification, identify_ties
+from netgame.identify.witness import Witness
+from netgame.io.atomic import atomic_folder
+from netgame.io.graphs import read_graph
+from netgame.io.ids import read_ids
+from netgame.io.tables import read_actions
+from netgame.workflows.game_folder import check_game_output, read_game, write_game
+
+_WITNESS_FOLDERS = ("first", "second")
+
+
+@dataclass(frozen=True)
+class SideKnowledge:
+    """Where an observer's knowledge is stored. A game folder stands for the three values."""
+
+    known_benefits: Path | None
+    known_subgraph: Path | None
+    benefits: Path | None
+    weights: Path | None
+    beta: float | None
+    game: Path | None
+
+
+def examine_files(
+    actions: Actions, knowledge: SideKnowledge, transform: str | None
+) -> tuple[Identification, Recovery | None, Graph | None, str]:
+    """(the verdict, the weights if values were given, a game folder's graph, the transform)."""
+    p = read_ids(knowledge.known_benefits) if knowledge.known_benefits else None
+    s = read_ids(knowledge.known_subgraph) if knowledge.known_subgraph else None
+    weights: Graph | None
+    beta, truth, transform = knowledge.beta, None, transform or "none"
+    if beta is not None:
+        require_number("--beta", beta)
+    if beta == 0:
+        raise InputError("With beta = 0 actions do not depend on ties. Give the game's own beta.")
+    actions = actions.transformed(transform)
+    listed_p, listed_s = ([] if ids is None else list(ids) for ids in (p, s))
+    if knowledge.benefits is None and not listed_p and not listed_s:
+        log.warning("Nothing is known: name users with --known-benefits or --known-subgraph.")
+    if knowledge.game is not None:
+        game = read_game(knowledge.game)
+        if game.transform != transform:
+            log.warning(f"The game is on the {game.transform} scale; see --transform.")
+        benefits, weights, beta = game.benefits, game.graph, beta or game.beta
+        truth, p, s = weights, listed_p, listed_s
+    elif knowledge.benefits is not None:
+        if beta is None:
+            raise InputError("Recovering weights needs the peer effect. Give --beta.")
+        benefits = read_actions(knowledge.benefits)
+        graph_file = knowledge.weights
+        weights = read_graph(graph_file, symmetrise=None) if graph_file else None
+    else:
+        found = identify_ties(actions, known_benefits=listed_p, known_subgraph=listed_s)
+        return found, None, None, transform
+    recovery = recover_weights(
+        actions, beta=beta, benefits=benefits, weights=weights, known_benefits=p, known_subgraph=s
+    )
+    return recovery.identification, recovery, truth, transform
+
+
+def with_pinned(pairs: pd.DataFrame, found: NonnegativeRecovery) -> pd.DataFrame:
+    """`Recovery.to_frame()` with the status "pinned", and a column of uncertified estimates."""
+    upper = np.triu_indices(len(found.users), 1)
+    pinned, weights = found.pinned[upper], found.weights[upper]
+    return pairs.assign(
+        status=pairs.status.mask(pinned, "pinned"),
+        weight=pairs.weight.mask(pinned, weights),
+        estimate=np.where(found.estimated[upper], weights, np.nan),
+    )
+
+
+def check_witness_output(folder: Path, *inputs: Path | None) -> None:
+    """Refuse, before long work, a folder where a witness would replace other data."""
+    for name in _WITNESS_FOLDERS:
+        check_game_output(folder / name, *inputs)
+
+
+def write_witness(witness: Witness, folder: Path) -> None:
+    """Write the two games as the game folders first and second, if there is a witness."""
+    if witness.first is None or witness.second is None:
+        return
+    with atomic_folder(folder) as scratch:
+        for name, game in zip(_WITNESS_FOLDERS, (witness.first, witness.second), strict=True):
+            write_game(game, scratch / name)

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import netgame as ng
+
+KNOWN = ["--known-benefits", "p.txt", "--known-subgraph", "s.txt"]
+
+
+@pytest.fixture
+def game(netgame):
+    """The paper's Example 2(ii), with the users numbered from 0."""
+    netgame("simulate", "--users", 6, "--games", 4, "--seed", 1, "--out", "game")
+    Path("p.txt").write_text("0\n1\n")
+    Path("s.txt").write_text("1\n2\n3\n")
+    return ng.read_game("game")
+
+
+def test_either_verdict_exits_0_and_an_open_one_is_not_called_safe(netgame, game):
+    record = netgame("identify", "game/actions.csv", *KNOWN, "--json").json
+    assert (record["identifiable"], record["unknowns"], record["rank"]) == (False, 7, 7)
+    assert "does not mean safe" in netgame("identify", "game/actions.csv", *KNOWN).out
+    Path("s.txt").write_text("1\n2\n3\n4\n5\n")
+    record = netgame("identify", "game/actions.csv", *KNOWN, "--json").json
+    assert (record["identifiable"], record["unknowns"], record["fewest_games"]) == (True, 5, 4)
+
+
+@pytest.mark.parametrize("source", ["folder", "files"])
+def test_the_files_hold_the_true_weights_and_a_witness(netgame, game, source):
+    values = ["--benefits", "game/benefits.csv", "--weights", "game/graph.csv", "--beta", game.beta]
+    outputs = ["--out", "pairs.csv", "--users-out", "users.csv", "--picture", "pairs.png"]
+    Path("asked.csv").write_text("user_a,user_b\n0,5\n4,5\n")
+    extras = ["--witness", "twins", "--ranges", "asked.csv", "--target", "p.txt", "--json"]
+    flags = [*KNOWN, *(values if source == "files" else ["--game", "game"]), *outputs, *extras]
+    record = netgame("identify", "game/actions.csv", *flags).json
+    truth, pairs = game.graph.to_numpy(), pd.read_csv("pairs.csv").dropna()
+    assert len(pairs) == 10
+    np.testing.assert_allclose(pairs.weight, truth[pairs.user_a, pairs.user_b], atol=1e-8)
+    assert record["target"]["identifiable"]
+    assert record["ranges"][0]["low"] == pytest.approx(truth[0, 5], abs=1e-8)
+    assert record["ranges"][1]["high"] is None
+    assert pd.read_csv("users.csv").undetermined.tolist() == [0, 0, 2, 2, 3, 3]
+    assert Path("pairs.png").read_bytes().startswith(b"\x89PNG")
+    second = ng.read_game("twins/second")
+    assert (second.graph.to_numpy() != ng.read_game("twins/first").graph.to_numpy()).any()
+    np.testing.assert_allclose(
+        ng.solve_game(second).actions.values, ng.solve_game(game).actions.values
+    )
+
+
+def test_non_negativity_recovers_what_rank_leaves_open(netgame):
+    netgame("simulate", "--users", 30, "--games", 18, "--seed", 1, "--out", "game")
+    values = ["--benefits", "game/benefits.csv", "--beta", ng.read_game("game").beta]
+    outcome = netgame("identify", "game/actions.csv", *values, "--non-negative", "--out", "w.csv")
+    pairs = pd.read_csv("w.csv")
+    assert "Rank fails" in outcome.out
+    truth = ng.read_game("game").graph.to_numpy()
+    np.testing.assert_allclose(pairs.weight, truth[pairs.user_a, pairs.user_b], atol=1e-6)
+
+
+def test_a_wrong_beta_is_reported(netgame, game):
+    Path("p.txt").write_text("0\n1\n2\n3\n4\n5\n")
+    outcome = netgame("identify", "game/actions.csv", *KNOWN, "--game", "game", "--beta", 0.01)
+    assert outcome.code == 0
+    assert "INCONSISTENT" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--target", "strangers.txt"], "'zed'"),
+        (["--known-benefits", "strangers.txt"], "'zed'"),
+        (["--beta", 0], "beta = 0"),
+        (["--benefits", "game/benefits.csv"], "--beta"),
+        (["--benefits", "game/benefits.csv", "--beta", 0.1, "--weights", "odd.csv"], "symmetric"),
+        (["--non-negative"], "--benefits or --game"),
+        (["--picture", "pairs.gif"], ".png"),
+    ],
+)
+def test_mistakes_exit_2_and_write_nothing(netgame, game, flags, message):
+    Path("strangers.txt").write_text("0\nzed\n")
+    Path("odd.csv").write_text("user_a,user_b,weight\n1,2,1\n2,1,3\n")
+    outcome = netgame("identify", "game/actions.csv", "--out", "pairs.csv", *flags)
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not Path("pairs.csv").exists()
