@@ -1,0 +1,1 @@
+"""Releases with a stated guarantee: mechanisms, noise, cards and the budget ledger."""
