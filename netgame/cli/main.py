@@ -15,6 +15,7 @@ from netgame.cli.console import notices_on_stderr, say
 from netgame.cli.demo import demo
 from netgame.cli.identify import identify
 from netgame.cli.learn import learn
+from netgame.cli.ledger import ledger
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
 from netgame.core.errors import InputError, NetgameError
@@ -32,6 +33,7 @@ app.command()(learn)
 app.command()(identify)
 app.command()(simulate)
 app.command()(solve)
+app.add_typer(ledger, name="ledger")
 
 _PATH_MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 

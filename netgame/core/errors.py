@@ -25,6 +25,12 @@ class TooLargeError(InputError):
     """Work that would not fit in memory, refused before it starts."""
 
 
+class BudgetError(NetgameError):
+    """A release that costs more than its ledger has left."""
+
+    exit_code = 3
+
+
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if value not in choices:

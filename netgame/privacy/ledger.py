@@ -1,0 +1,108 @@
+"""The ledger file: a privacy budget that releases are charged to, one process at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from netgame.core.errors import InputError, NetgameError
+from netgame.io.atomic import PathLike, check_output, is_stream
+from netgame.io.durable import sync_folders
+from netgame.io.json_files import read_json, write_json
+from netgame.privacy.budget import Amount, LedgerState
+from netgame.privacy.card import Card
+
+_PATIENCE_SECONDS = 120
+
+
+class Ledger:
+    """The budget in the file at `path`. Every call reads the file afresh."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+
+    def __repr__(self) -> str:
+        return f"Ledger({str(self.path)!r})"
+
+    @classmethod
+    def create(cls, path: PathLike, *, epsilon: float, delta: float = 0) -> "Ledger":
+        """Start a ledger with this total budget. An existing file is never replaced."""
+        state = LedgerState(Amount.of(epsilon, delta))
+        _refuse_existing(path)
+        check_output(path)
+        real = Path(os.path.realpath(path))
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(real):
+            _refuse_existing(path)
+            _store(real, state)
+        return cls(path)
+
+    def read(self) -> LedgerState:
+        """The budget and its charges. Needs no lock, as the file is only ever replaced whole."""
+        return _load(self.path)
+
+    def check(self, card: Card) -> None:
+        """Raise what `charge` would raise now, and change nothing."""
+        _after_charge(self.path, card)
+
+    def charge(self, card: Card) -> LedgerState:
+        """Pay for a release. The charge is on disk when this returns, and is never refunded."""
+        self.check(card)
+        real = Path(os.path.realpath(self.path))
+        with _locked(real):
+            state = _after_charge(real, card)
+            _store(real, state)
+        return state
+
+
+def _refuse_existing(path: PathLike) -> None:
+    if os.path.lexists(path):
+        raise InputError(
+            f"{path} already exists, and replacing a ledger would forget what was spent. "
+            "Keep using it, or name a new file."
+        )
+
+
+def _load(path: Path) -> LedgerState:
+    if not path.exists():
+        raise InputError(
+            f"There is no ledger at {path}. Check the path, or start one with netgame ledger init."
+        )
+    record = read_json(path)
+    try:
+        return LedgerState.from_record(record)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _after_charge(path: Path, card: Card) -> LedgerState:
+    if is_stream(path):
+        raise InputError(f"{path} is a pipe or device, and cannot keep a charge. Name the file.")
+    state = _load(path)
+    if path.stat().st_nlink > 1:
+        raise InputError(
+            f"{path} has hard links, and a charge would reach only one of its names. "
+            "Remove the other names, or make them symbolic links."
+        )
+    if not os.access(path, os.W_OK) or not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+        raise InputError(f"{path} or its folder is read-only. Make both writable to charge it.")
+    return state.charged(card)
+
+
+def _store(real: Path, state: LedgerState) -> None:
+    write_json(real, state.to_record())
+    sync_folders(real.parent)
+
+
+@contextmanager
+def _locked(real: Path) -> Iterator[None]:
+    try:
+        with FileLock(real.with_name(f".{real.name}.lock"), timeout=_PATIENCE_SECONDS):
+            yield
+    except Timeout:
+        raise NetgameError(
+            f"Another process has held {real} for {_PATIENCE_SECONDS} seconds. Nothing was "
+            "charged. Let it finish or stop it, then try again."
+        ) from None

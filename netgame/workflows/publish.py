@@ -1,0 +1,142 @@
+"""Publishing a release: check, charge, draw, then write it with its card, whole or not at all."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError, require_choice
+from netgame.core.feedback import Progress, log, no_progress
+from netgame.core.graph import Graph
+from netgame.io.atomic import PathLike, check_output
+from netgame.io.durable import files_together, sha256_of, taken
+from netgame.io.json_files import read_json, write_json
+from netgame.io.parquet import write_parquet
+from netgame.io.writers import write_actions, write_frame
+from netgame.privacy.budget import now
+from netgame.privacy.card import Card
+from netgame.privacy.ledger import Ledger
+from netgame.privacy.procedure import Draw, Released
+
+FORMATS = ("csv", "npy", "parquet")
+CARD_FILE = "card.json"
+_NAMES = (*(f"release.{format}" for format in FORMATS), "release.labels.json", CARD_FILE)
+_BYTES_PER_CELL = {"csv": 20, "npy": 8, "parquet": 10}  # of noisy floats, roughly
+
+
+def check_release_output(
+    folder: PathLike,
+    card: Card,
+    format: str,
+    *inputs: PathLike | None,
+    ledger: Ledger | None = None,
+) -> None:
+    """Raise every refusal that can be known before the charge, the ledger's too. Writes nothing."""
+    require_choice("--format", format, FORMATS)
+    dense = card.input != "graph" and card.mechanism != "reassign"
+    if format == "npy" and not dense:
+        raise InputError(
+            f"--format npy holds a full table, and {card.mechanism} releases a list. "
+            "Use --format csv or parquet."
+        )
+    precious = (*inputs, ledger.path if ledger else None)
+    check_output(folder, *precious, folder=True)
+    for name in _NAMES:
+        check_output(Path(folder, name), *precious)
+    if found := taken(Path(folder), _NAMES):
+        raise InputError(
+            f"{folder} already holds a release ({found[0]}), and drawing it again would cost "
+            "privacy again. Use that release, or name another folder."
+        )
+    if dense:
+        _require_space(folder, (card.users or 0) * (card.items or 0) * _BYTES_PER_CELL[format])
+    if ledger:
+        ledger.check(card)
+
+
+def publish(
+    card: Card,
+    draw: Draw,
+    folder: PathLike,
+    *,
+    format: str = "csv",
+    ledger: Ledger | None = None,
+    progress: Progress = no_progress,
+) -> Card:
+    """Charge `ledger`, call `draw` once, and write its result and card. Returns that card."""
+    check_release_output(folder, card, format, ledger=ledger)
+    name, created = f"release.{format}", now()
+    # The scratch folder comes first: a place that only looked writable then costs no budget.
+    with files_together(folder, _NAMES) as scratch:
+        if ledger:
+            state = ledger.charge(card)
+            log.info(f"Charged {state.charges[-1].cost} to {ledger.path}; {state.remaining} left.")
+        _write(draw(), scratch / name, progress)
+        card = replace(card, file=name, sha256=sha256_of(scratch / name), created=created)
+        write_json(scratch / CARD_FILE, card.to_record())
+    return card
+
+
+def read_card(path: PathLike) -> Card:
+    """The card in a file, or in a release's folder."""
+    file = Path(path, CARD_FILE) if Path(path).is_dir() else path
+    record = read_json(file)
+    try:
+        return Card.from_record(record)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def verify_release(card: Card, release_path: PathLike) -> None:
+    """Refuse a file that is not, byte for byte, the one that `card` was written for."""
+    if sha256_of(release_path) != card.sha256:
+        raise InputError(
+            f"{release_path} is not the file that the card describes: its SHA-256 differs. "
+            "Give the unedited release, and the card that was written with it."
+        )
+
+
+def _require_space(folder: PathLike, needed: int) -> None:
+    real = Path(os.path.realpath(folder))
+    free = shutil.disk_usage(next(p for p in (real, *real.parents) if p.exists())).free
+    if needed > free:
+        raise InputError(
+            f"The release needs about {needed / 1e6:,.0f} MB, and the disk of {folder} has "
+            f"{free / 1e6:,.0f} MB free. Make room, or name a folder on another disk."
+        )
+
+
+def _write(released: Released, path: Path, progress: Progress) -> None:
+    if path.suffix == ".parquet":
+        write_parquet(_listed(released), path)
+    elif isinstance(released, Actions):
+        write_actions(released, path, progress=progress)
+    else:
+        write_frame(_listed(released), path)
+
+
+def _listed(released: Released) -> pd.DataFrame:
+    """A row for each tie, record or cell. Ids are held as codes, and values are not copied."""
+    users = released.users
+    if isinstance(released, Graph):
+        first, second, _ = released.edges()
+        order = np.lexsort((second, first))
+        ends = {"user_a": _ids(first[order], users), "user_b": _ids(second[order], users)}
+        return pd.DataFrame(ends)
+    if isinstance(released, Actions):
+        height, width = released.shape
+        rows = np.repeat(np.arange(height, dtype=np.min_scalar_type(-height)), width)
+        columns = np.tile(np.arange(width, dtype=np.min_scalar_type(-width)), height)
+        values = released.rows(0, height).ravel()
+    else:
+        rows, columns, values = released.rows, released.columns, released.values
+    cells = {"user": _ids(rows, users), "item": _ids(columns, released.items), "value": values}
+    return pd.DataFrame(cells, copy=False)
+
+
+def _ids(codes: np.ndarray, ids: pd.Index) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, ids.astype(object))
