@@ -195,3 +195,16 @@ def test_the_commands_start_and_show_a_ledger(netgame):
 def test_a_meaningless_budget_is_refused(netgame, tmp_path, epsilon, delta):
     assert netgame("ledger", "init", "b.json", "--epsilon", epsilon, "--delta", delta).code == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_release_commands_that_lose_the_race_exit_3_and_write_nothing(book, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,value\na,x,1\nb,y,2\nc,x,3\n")
+    command = [sys.executable, "-m", "netgame", "release", "actions", tmp_path / "a.csv"]
+    command += ["--mechanism", "reassign", "--unit", "author", "--epsilon", "0.4"]
+    command += ["--ids-are-public", "--ledger", book.path, "--out"]
+    folders = [tmp_path / f"out{number}" for number in range(4)]
+    runs = [subprocess.Popen([*command, out], cwd=Path(__file__).parents[2]) for out in folders]
+    codes = [run.wait(timeout=200) for run in runs]
+    assert sorted(codes) == [0, 0, 3, 3]
+    assert [out.exists() for out in folders] == [code == 0 for code in codes]
+    assert book.read().spent.epsilon == Decimal("0.8")
