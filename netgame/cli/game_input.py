@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -33,10 +33,16 @@ def game_files(source: Path, benefits: Path | None) -> list[Path]:
 
 
 def load_game(
-    source: Path, benefits: Path | None, beta: float | None, table: TableFlags, graph: GraphFlags
+    source: Path,
+    benefits: Path | None,
+    beta: float | None,
+    table: TableFlags,
+    graph: GraphFlags,
+    users: Any = None,
 ) -> "QuadraticGame":
-    """The game that a command's arguments name."""
+    """The game that a command's arguments name. Public `users` replace the benefits' own."""
     from netgame.game.quadratic import QuadraticGame
+    from netgame.privacy.public_ids import actions_on
     from netgame.workflows.game_folder import read_game
 
     if not source.exists():
@@ -52,8 +58,12 @@ def load_game(
     if benefits is None or beta is None:
         missing = "BENEFITS" if benefits is None else "--beta"
         raise InputError(f"{missing} is missing. Give GRAPH BENEFITS --beta X, or a game folder.")
+    values = table.read(benefits)
+    if users is not None and len(users):
+        # Otherwise a listed user who lacks benefits would lose their ties as well.
+        values = actions_on(values, users, values.items)
     # Weights that differ by direction would change the equilibrium, so the user must choose.
-    return QuadraticGame(graph.read(source, symmetrise=None), table.read(benefits), beta)
+    return QuadraticGame(graph.read(source, symmetrise=None), values, beta)
 
 
 def _given(flags: TableFlags | GraphFlags) -> dict[str, bool]:

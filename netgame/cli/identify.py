@@ -1,5 +1,7 @@
 """`netgame identify`: which ties the actions determine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +10,7 @@ import typer
 from netgame.cli.console import progress_bars, show_result
 from netgame.cli.options import ActionsFile, Json, Transform, refuse_flags
 from netgame.cli.reading import TableFlags, with_reading_flags
-from netgame.core.errors import InputError
+from netgame.core.errors import InputError, TooLargeError
 
 _PICTURES = ("png", "svg", "pdf")
 _RANGES_SHOWN = 20
@@ -80,18 +82,20 @@ def identify(
     if recovery is not None:
         record["recovery"] = recovery.summary()
         if non_negative:
-            with progress_bars() as progress:
+            with _unless_too_large(record, "non_negative"), progress_bars() as progress:
                 beyond_rank = recover_nonnegative(recovery, progress=progress)
-            record["non_negative"] = beyond_rank.summary()
-            pairs = None if pairs is None else with_pinned(pairs, beyond_rank)
+                record["non_negative"] = beyond_rank.summary()
+                pairs = None if pairs is None else with_pinned(pairs, beyond_rank)
         if asked is not None:
             listed = list(zip(asked.user_a, asked.user_b, strict=True))
-            record["ranges"] = feasible_ranges(recovery, listed).to_dict("records")
+            with _unless_too_large(record, "ranges"):
+                record["ranges"] = feasible_ranges(recovery, listed).to_dict("records")
     drawing = _draw(found, picture) if picture else None
     if recovery is not None and witness is not None:
-        twins = find_witness(recovery, truth=truth)
-        record["witness"] = twins.summary()
-        write_witness(twins, witness)
+        with _unless_too_large(record, "witness"):
+            twins = find_witness(recovery, truth=truth)
+            record["witness"] = twins.summary()
+            write_witness(twins, witness)
     if out is not None:
         write_frame(pairs, out)
     if users_out is not None:
@@ -100,6 +104,15 @@ def identify(
         with atomic_file(picture, "wb") as stream:
             stream.write(drawing)
     show_result(as_json, record, "\n".join(_describe(record)))
+
+
+@contextmanager
+def _unless_too_large(record: dict[str, Any], part: str) -> Iterator[None]:
+    """An extra that is past its work limit is noted under "skipped", and the verdict stands."""
+    try:
+        yield
+    except TooLargeError as error:
+        record.setdefault("skipped", {})[part] = str(error)
 
 
 def _check_outputs(
@@ -178,14 +191,19 @@ def _describe_values(record: dict[str, Any]) -> list[str]:
         lines.append(
             gained["reason"]
             or "Non-negativity pins {pinned_pairs:,} more pairs, {pinned_ties:,} of them ties, and "
-            "gives estimates for {estimated_pairs:,}.".format(**gained)
+            "estimates {estimated_pairs:,}, {estimated_ties:,} of them ties.".format(**gained)
         )
+        if gained["estimated_pairs"] and gained["estimates_fit"]:
+            lines.append(
+                "Those estimates fit every equation, so they may well be the true weights."
+            )
     for pair in record.get("ranges", [])[:_RANGES_SHOWN]:
         lines.append("{user_a} – {user_b}: from {low:.6g} to {high:.6g}".format(**pair))
     if len(record.get("ranges", [])) > _RANGES_SHOWN:
         lines.append(f"… --json lists all {len(record['ranges']):,} ranges.")
     if "witness" in record:
         lines.append(record["witness"]["reason"])
+    lines += [f"Not computed: {reason}" for reason in record.get("skipped", {}).values()]
     return lines
 
 

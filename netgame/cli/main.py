@@ -16,6 +16,7 @@ from netgame.cli.demo import demo
 from netgame.cli.identify import identify
 from netgame.cli.learn import learn
 from netgame.cli.ledger import ledger
+from netgame.cli.release import release
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
 from netgame.core.errors import InputError, NetgameError
@@ -31,6 +32,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(learn)
 app.command()(identify)
+app.add_typer(release, name="release")
 app.command()(simulate)
 app.command()(solve)
 app.add_typer(ledger, name="ledger")

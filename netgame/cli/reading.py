@@ -18,12 +18,28 @@ import typer
 if TYPE_CHECKING:
     from netgame.core.actions import Actions
     from netgame.core.graph import Graph
+    from netgame.core.records import Records
 
 Decimal = Literal["point", "comma"] | None
 
 
 @dataclass(frozen=True)
-class TableFlags:
+class Flags:
+    """A group of flags that a command takes as one parameter."""
+
+    def as_words(self) -> list[str]:
+        """The arguments that would set these values."""
+        words = []
+        for flag in fields(self):
+            name, value = flag.name.replace("_", "-"), getattr(self, flag.name)
+            if value != flag.default:
+                switch = [f"--{name}" if value else f"--no-{name}"]
+                words += switch if isinstance(value, bool) else [f"--{name}", str(value)]
+        return words
+
+
+@dataclass(frozen=True)
+class TableFlags(Flags):
     """How to read a behaviour or benefits table."""
 
     columns: Annotated[
@@ -51,9 +67,16 @@ class TableFlags:
 
         return read_actions(path, **asdict(self))
 
+    def read_records(self, path: Path) -> "Records":
+        """The records in `path`, with repeats kept."""
+        from netgame.io.tables import read_records
+
+        hints = {name: value for name, value in asdict(self).items() if name != "repeats"}
+        return read_records(path, **hints)
+
 
 @dataclass(frozen=True)
-class GraphFlags:
+class GraphFlags(Flags):
     """How to read a graph."""
 
     symmetrise: Annotated[
@@ -85,9 +108,9 @@ class GraphFlags:
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer a command's `TableFlags` and `GraphFlags` parameters as their separate flags."""
+    """Show typer a command's `Flags` parameters as their separate flags."""
     own = inspect.signature(command, eval_str=True).parameters.values()
-    groups = {p.name: p.annotation for p in own if p.annotation in (TableFlags, GraphFlags)}
+    groups = {p.name: p.annotation for p in own if p.annotation in Flags.__subclasses__()}
     parameters = [parameter for parameter in own if parameter.name not in groups] + [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for group in groups.values()

@@ -172,11 +172,14 @@ class Actions:
         """A wide DataFrame: users in the index, a column for each item."""
         return pd.DataFrame(self.to_numpy(), self.users.rename("user"), self.items, copy=True)
 
+    def as_records(self) -> Records:
+        """The present cells, one record each."""
+        cells = self.to_scipy()
+        return Records(entry_rows(cells), cells.indices, cells.data, self.users, self.items)
+
     def to_records(self) -> pd.DataFrame:
         """The present cells as a long DataFrame with columns user, item and value."""
-        cells = self.to_scipy()
-        users, items = self.users[entry_rows(cells)], self.items[cells.indices]
-        return pd.DataFrame({"user": users, "item": items, "value": cells.data})
+        return self.as_records().to_frame()
 
     def __repr__(self) -> str:
         storage = f"sparse, {self.entries:,} entries" if self.is_sparse else "dense"
@@ -190,6 +193,8 @@ def as_actions(table: Any) -> Actions:
     """
     if isinstance(table, Actions):
         return table
+    if isinstance(table, Records):
+        return Actions.merged(table)
     if isinstance(table, pd.Series | pd.DataFrame):
         return Actions.from_frame(pd.DataFrame(table))
     if isinstance(table, str) or hasattr(table, "__fspath__"):

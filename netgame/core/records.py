@@ -50,6 +50,11 @@ class Records:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def to_frame(self) -> pd.DataFrame:
+        """A DataFrame with columns user, item and value."""
+        users, items = self.users[self.rows], self.items[self.columns]
+        return pd.DataFrame({"user": users, "item": items, "value": self.values})
+
     def to_matrix(self, repeats: str = "mean") -> Any:
         """A CSR matrix with one stored cell for each distinct (user, item), zeros included."""
         require_choice("repeats", repeats, REPEATS)

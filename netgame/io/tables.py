@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from netgame.core.actions import Actions
-from netgame.core.arrays import entry_rows
 from netgame.core.errors import InputError, require_choice
 from netgame.core.feedback import log
 from netgame.core.labels import canonical_order
@@ -57,8 +56,7 @@ def read_records(
     """The records in a file, in its order and with repeats kept. See `read_actions`."""
     table, understood = _read(path, Hints(columns, layout, header, decimal))
     if isinstance(table, Actions):
-        cells = table.to_scipy()
-        table = Records(entry_rows(cells), cells.indices, cells.data, table.users, table.items)
+        table = table.as_records()
     _announce(path, understood, table, f"{len(table):,} records")
     return table
 

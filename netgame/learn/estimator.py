@@ -50,7 +50,9 @@ def fit_estimator(estimator: Estimator, workspace: Workspace) -> RankedTies[Any]
         "Use --method adamic-adar or correlation, which work in blocks, or keep fewer users.",
     )
     transform = estimator.transform_for(workspace)
-    return RankedTies(workspace.actions.users, estimator.fit(workspace), estimator.name, transform)
+    return RankedTies(
+        workspace.actions.users, workspace.fitted(estimator), estimator.name, transform
+    )
 
 
 def learn_ties(

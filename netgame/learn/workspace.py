@@ -17,10 +17,19 @@ _CACHE_SHARE = 0.1  # of the memory budget
 
 
 class Workspace:
-    """What every estimator sees. It never holds the true ties."""
+    """What every estimator sees. It never holds the true ties.
+
+    `presence` replaces the table's own present cells, so that a denoised release can stand in
+    for the table: a users × items matrix of the chance that each cell holds a record.
+    """
 
     def __init__(
-        self, actions: Actions, *, device: str = "auto", progress: Progress = no_progress
+        self,
+        actions: Actions,
+        *,
+        presence: Any = None,
+        device: str = "auto",
+        progress: Progress = no_progress,
     ) -> None:
         if actions.shape[0] < 2:
             raise InputError(
@@ -28,6 +37,7 @@ class Workspace:
                 "the users, or name the columns with --columns."
             )
         self.actions = actions
+        self._presence = presence
         self.device = device
         self.progress = progress
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
@@ -50,7 +60,13 @@ class Workspace:
 
     def presence(self) -> Any:
         """A users × items matrix, CSR or dense, with 1 in every cell that is present."""
+        if self._presence is not None:
+            return self._presence
         return self.cached("presence", self._find_presence)
+
+    def fitted(self, estimator: Any) -> Any:
+        """An estimator's scorer for this table, fitted once however many others build on it."""
+        return self.cached(("fit", estimator), lambda: estimator.fit(self))
 
     def popularity(self) -> np.ndarray:
         """How many users have each item."""
@@ -83,4 +99,8 @@ def _size(value: Any) -> int:
         return sum(map(_size, value))
     if sparse.issparse(value):
         return int(value.data.nbytes + value.indices.nbytes)
-    return int(getattr(value, "nbytes", 0))
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, Workspace) or not hasattr(value, "__dict__") or callable(value):
+        return 0
+    return sum(map(_size, vars(value).values()))

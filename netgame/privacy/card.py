@@ -96,4 +96,5 @@ class Card:
         if not isinstance(record["not_protected"], list):
             raise InputError("The card is damaged. Give the card that netgame wrote.")
         fields = {key: record[key] for key in _KEYS}
-        return cls(**fields | {"not_protected": tuple(record["not_protected"])})
+        fields["not_protected"] = tuple(fields["not_protected"])
+        return cls(**fields)

@@ -1,5 +1,7 @@
 """What an owner chooses: a mechanism, its strength, and public bounds."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
@@ -30,6 +32,14 @@ _MEANINGS = {
 def flag(name: str) -> str:
     """The command line's name for a setting or a bound."""
     return _FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+class NeedlessSettingError(InputError):
+    """A setting or bound that has no part in the chosen release."""
+
+    def __init__(self, setting: str, where: str) -> None:
+        super().__init__(f"{flag(setting)} does not apply to {where}. Leave it out.")
+        self.setting = setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,9 +126,12 @@ class Mechanism:
         given = self.given()
         for name in given:
             if name not in required + optional:
-                raise InputError(f"{flag(name)} does not apply to {where}. Leave it out.")
+                raise NeedlessSettingError(name, where)
         if missing := [name for name in required if name not in given]:
-            wanted = [flag(name) + (f" ({_MEANINGS[name]})" if name in _MEANINGS else "") for name in missing]
+            wanted = [
+                flag(name) + (f" ({_MEANINGS[name]})" if name in _MEANINGS else "")
+                for name in missing
+            ]
             advice = " Choose bounds from public facts, never from the data."
             is_bound = any(name in _MEANINGS for name in missing)
             raise InputError(f"{where} needs {', '.join(wanted)}." + advice * is_bound)
@@ -155,3 +168,11 @@ class LapGraph(Mechanism):
 
 
 MECHANISMS = {kind.name: kind for kind in (Direct, Indirect, Reassign, EdgeRand, LapGraph)}
+
+
+def command_line(head: Sequence[object], mechanism: Mechanism, tail: Sequence[object]) -> str:
+    """The `netgame release` command for these settings. `head` names the input."""
+    words = ["netgame", "release", *head, "--mechanism", mechanism.name]
+    for name, value in mechanism.given().items():
+        words += [flag(name), str(value).removesuffix(".0")]
+    return shlex.join(map(str, [*words, *tail]))

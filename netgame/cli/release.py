@@ -1,0 +1,194 @@
+"""`netgame release game | actions | graph`: write protected data and its card."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from netgame.cli.console import progress_bars, show_result
+from netgame.cli.game_input import BenefitsFile, Beta, GameSource, game_files, load_game
+from netgame.cli.options import ActionsFile, Transform, refuse_flags
+from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
+from netgame.cli.release_flags import NoiseFlags, ReleaseFlags, ValueFlags, chosen_settings
+from netgame.cli.release_text import describe_card, describe_preview
+from netgame.core.errors import InputError
+from netgame.core.feedback import log
+
+if TYPE_CHECKING:
+    from netgame.privacy.procedure import Facts
+    from netgame.privacy.settings import Mechanism
+
+release = typer.Typer(no_args_is_help=True, help="Publish data with a stated privacy guarantee.")
+
+
+@release.command("game")
+@with_reading_flags
+def release_game(
+    source: GameSource,
+    benefits: BenefitsFile = None,
+    beta: Beta = None,
+    *,
+    flags: ReleaseFlags,
+    noise: NoiseFlags,
+    table: TableFlags,
+    graph: GraphFlags,
+) -> None:
+    """Release the equilibrium of a game that you hold.
+
+    \b
+    --mechanism direct:    --unit database, benefit, edge, coordinate or user
+    --mechanism indirect:  --unit coordinate, edge or learned
+
+    \b
+    Example:
+      netgame release game game --mechanism indirect --unit edge --epsilon 1 \\
+        --weight-max 1 --rho-max 0.9 --out release
+    """
+    settings = chosen_settings(flags, noise, ValueFlags())
+    words = [source, *filter(None, [benefits]), *(() if beta is None else ("--beta", beta))]
+    words = ["game", *words, *table.as_words(), *graph.as_words()]
+    inputs = game_files(source, benefits)
+    _run(
+        lambda users: load_game(source, benefits, beta, table, graph, users),
+        settings,
+        flags,
+        noise,
+        inputs,
+        words,
+    )
+
+
+@release.command("actions")
+@with_reading_flags
+def release_actions(
+    actions: ActionsFile,
+    beta: Annotated[float | None, typer.Option(help="Public peer effect, for indirect.")] = None,
+    transform: Transform = None,
+    *,
+    flags: ReleaseFlags,
+    noise: NoiseFlags,
+    values: ValueFlags,
+    table: TableFlags,
+) -> None:
+    """Release a table of observed behaviour.
+
+    \b
+    --mechanism direct:    --unit entry (one cell) or user (one row)
+    --mechanism reassign:  --unit author (who made one record)
+    --mechanism indirect:  --unit learned (the paper's; no guarantee)
+
+    \b
+    Examples:
+      netgame release actions stars.csv --epsilon 5 --value-min 1 --value-max 5 --dry-run
+      netgame release actions stars.csv --mechanism reassign --epsilon 5 \\
+        --users users.txt --items items.txt --ledger budget.json --out release
+    """
+    settings = chosen_settings(flags, noise, values, beta=beta, transform=transform)
+    if flags.mechanism == "reassign":
+        refuse_flags("to reassign, which keeps repeats", repeats=table.repeats != "mean")
+    read = table.read_records if flags.mechanism == "reassign" else table.read
+    words = ["actions", actions, *table.as_words()]
+    _run(lambda _: read(actions), settings, flags, noise, [actions], words)
+
+
+@release.command("graph")
+@with_reading_flags
+def release_graph(
+    source: Annotated[Path, typer.Argument(metavar="GRAPH", help="The ties.")],
+    *,
+    flags: ReleaseFlags,
+    graph: GraphFlags,
+) -> None:
+    """Release an unweighted graph.
+
+    \b
+    --mechanism edgerand or lapgraph:  --unit edge
+
+    \b
+    Example:
+      netgame release graph friends.csv --mechanism lapgraph --epsilon 6 \\
+        --users users.txt --out release
+    """
+    settings = chosen_settings(flags, NoiseFlags(), ValueFlags())
+    words = ["graph", source, *graph.as_words()]
+    _run(lambda _: graph.read(source), settings, flags, NoiseFlags(), [source], words)
+
+
+def _run(
+    load: Callable[[Any], Any],
+    settings: "Mechanism",
+    flags: ReleaseFlags,
+    noise: NoiseFlags,
+    inputs: list[Path],
+    words: list[Any],
+) -> None:
+    """Carry out a release or its dry run.
+
+    `words` are the arguments that name the input, and `load` reads it given the public users.
+    """
+    from netgame.io.ids import read_ids
+    from netgame.privacy.ledger import Ledger
+    from netgame.privacy.procedure import Facts
+    from netgame.privacy.releasing import CATALOGUE, Request
+    from netgame.workflows.publish import check_release_output, publish
+
+    if not flags.dry_run and (flags.mechanism is None or flags.out is None):
+        names = ", ".join(CATALOGUE[words[0]])
+        raise InputError(f"Give --mechanism ({names}) and --out DIR, or compare with --dry-run.")
+    if flags.epsilon is None and noise.tau is None:
+        raise InputError("Give --epsilon, the privacy loss that you accept.")
+    users, items = (read_ids(path) if path else None for path in (flags.users, noise.items))
+    kind = words[0]
+    if (
+        flags.dry_run
+        and kind != "game"
+        and users is not None
+        and (items is not None or kind == "graph")
+    ):
+        facts = Facts(input=kind, users=len(users), items=None if items is None else len(items))
+        _dry_run(facts, False, settings, flags, noise, words)
+        return
+    request = Request.of(load(users), users, items, flags.ids_are_public)
+    if flags.dry_run or flags.out is None:
+        needs_ids = not (request.listed or request.ids_are_public)
+        _dry_run(request.facts, needs_ids, settings, flags, noise, words)
+        return
+    plan, ledger = request.plan(settings), Ledger(flags.ledger) if flags.ledger else None
+    lists = [flags.users, noise.items]
+    check_release_output(flags.out, plan.card, flags.format, *inputs, *lists, ledger=ledger)
+    if plan.drowned:
+        log.warning("The noise will drown the data. --dry-run compares the other mechanisms.")
+    draw = request.prepare(plan)
+    with progress_bars() as progress:
+        card = publish(
+            plan.card, draw, flags.out, format=flags.format, ledger=ledger, progress=progress
+        )
+    show_result(flags.as_json, card.to_record(), describe_card(card, flags.out))
+
+
+def _dry_run(
+    facts: "Facts",
+    needs_ids: bool,
+    settings: "Mechanism",
+    flags: ReleaseFlags,
+    noise: NoiseFlags,
+    words: list[Any],
+) -> None:
+    from netgame.privacy.preview import preview
+    from netgame.privacy.releasing import plan_release
+    from netgame.privacy.settings import command_line
+
+    place = ReleaseFlags(out=flags.out or Path("release"), ledger=flags.ledger, format=flags.format)
+    place = replace(place, users=flags.users, ids_are_public=flags.ids_are_public)
+    tail = [*place.as_words(), *NoiseFlags(items=noise.items).as_words()]
+    options = [
+        option.to_record()
+        | ({"command": command_line(words, option.mechanism, tail)} if option.plan else {})
+        for option in preview(settings, facts)
+    ]
+    record: dict[str, Any] = {"dry_run": True, "options": options, "needs_public_ids": needs_ids}
+    if flags.mechanism is not None and (flags.unit or noise.tau or flags.mechanism != "direct"):
+        record = plan_release(settings, facts).card.to_record() | record
+    show_result(flags.as_json, record, describe_preview(options, needs_ids))

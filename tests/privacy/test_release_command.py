@@ -1,0 +1,121 @@
+import hashlib
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import netgame as ng
+
+LISTS = ["--users", "users.txt", "--items", "items.txt"]
+REASSIGN = ["release", "actions", "stars.csv", "--mechanism", "reassign", "--epsilon", 1]
+INPUTS = {
+    "actions": ["stars.csv", *LISTS, "--value-min", 1, "--value-max", 5, "--row-norm-max", 7],
+    "graph": ["game/graph.csv", "--users", "users.txt"],
+    "game": ["game", "--benefit-max", 2, "--weight-max", 1, "--rho-max", 0.9],
+}
+
+
+@pytest.fixture(autouse=True)
+def files(netgame):
+    netgame("simulate", "--users", 8, "--games", 3, "--seed", 1, "--out", "game")
+    Path("stars.csv").write_text("user,item,stars\n0,x,5\n0,x,3\n1,y,1\n2,y,4\n9,q,2\n")
+    Path("users.txt").write_text("0\n1\n2\n3\n")
+    Path("items.txt").write_text("x\ny\n")
+
+
+@pytest.mark.parametrize(("kind", "count"), [("actions", 3), ("graph", 2), ("game", 8)])
+def test_every_command_from_a_dry_run_works_and_keeps_its_scale(netgame, kind, count):
+    before = set(Path().rglob("*"))
+    asked = ["release", kind, *INPUTS[kind], "--epsilon", 2, "--delta", 1e-6]
+    options = netgame(*asked, "--dry-run", "--json").json["options"]
+    assert set(Path().rglob("*")) == before
+    usable = [option for option in options if option["applies"]]
+    assert len(usable) == count
+    for number, option in enumerate(usable):
+        card = netgame(*shlex.split(option["command"])[1:], "--out", number, "--json").json
+        assert (card["unit"], card["scale"]) == (option["unit"], option["scale"])
+        assert card == json.loads(Path(f"{number}/card.json").read_text())
+        written = Path(f"{number}/release.csv").read_bytes()
+        assert card["sha256"] == hashlib.sha256(written).hexdigest()
+
+
+def test_a_dry_run_with_public_lists_never_opens_the_data_and_warns_of_drowning(netgame):
+    Path("stars.csv").unlink()
+    asked = ["release", "actions", *INPUTS["actions"], "--epsilon", 0.1, "--delta", 1e-6]
+    assert "will drown" in netgame(*asked, "--dry-run").out
+
+
+def test_reassign_keeps_repeats_and_tells_only_the_owner_what_was_dropped(netgame):
+    outcome = netgame(*REASSIGN, *LISTS, "--out", "out")
+    assert "Dropped 1 records" in outcome.err
+    rows = [line.split(",") for line in Path("out/release.csv").read_text().splitlines()[1:]]
+    assert sorted((item, float(value)) for _, item, value in rows) == [
+        ("x", 3),
+        ("x", 5),
+        ("y", 1),
+        ("y", 4),
+    ]
+
+
+def test_a_spent_budget_exits_3_and_writes_nothing(netgame):
+    netgame("ledger", "init", "budget.json", "--epsilon", 1.5)
+    assert netgame(*REASSIGN, *LISTS, "--ledger", "budget.json", "--out", "first").code == 0
+    assert netgame(*REASSIGN, *LISTS, "--ledger", "budget.json", "--out", "second").code == 3
+    assert not Path("second").exists()
+
+
+def test_a_listed_user_without_benefits_keeps_their_ties(netgame):
+    Path("b.csv").write_text("user,item,value\n0,x,1\n2,y,1\n")
+    Path("g.csv").write_text("user_a,user_b\n0,1\n")
+    flags = ["--mechanism", "indirect", "--unit", "edge", "--epsilon", 100, "--weight-max", 1]
+    netgame(
+        "release",
+        "game",
+        "g.csv",
+        "b.csv",
+        "--beta",
+        0.5,
+        *flags,
+        "--rho-max",
+        0.9,
+        *LISTS,
+        "--out",
+        "out",
+    )
+    released = ng.read_actions("out/release.csv").to_frame()
+    np.testing.assert_allclose(released.x, [4 / 3, 2 / 3, 0, 0], atol=1e-6)
+
+
+def test_a_learned_game_gets_no_formal_card_for_a_person(netgame):
+    netgame("learn", "game/actions.csv", "--out", "ties.csv", "--game-out", "learned")
+    asked = ["release", "game", "learned", *INPUTS["game"][1:], "--epsilon", 1, "--out", "out"]
+    refused = netgame(*asked, "--mechanism", "indirect", "--unit", "edge", "--ids-are-public")
+    assert refused.code == 2
+    assert "release actions" in refused.err
+    card = netgame(*asked, "--mechanism", "indirect", "--unit", "learned", "--json").json
+    assert (card["formal"], card["epsilon"], card["nominal_epsilon"]) == (False, None, 1)
+    assert "beta" not in card["parameters"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--ids-are-public"),
+        ([*LISTS, "--delta", 1e-6], "--delta does not apply"),
+        ([*LISTS, "--transform", "log"], "--transform does not apply"),
+        ([*LISTS, "--seed", 1], "--seed"),
+        ([*LISTS, "--unit", "user"], "author"),
+        ([*LISTS, "--mechanism", "lapgraph"], "does not apply"),
+        ([*LISTS, "--mechanism", "direct"], "--unit entry or user"),
+        ([*LISTS, "--max-records", 1], "--max-records"),
+    ],
+)
+def test_mistakes_exit_2_and_cost_nothing(netgame, flags, message):
+    netgame("ledger", "init", "budget.json", "--epsilon", 5)
+    outcome = netgame(*REASSIGN, *flags, "--ledger", "budget.json", "--out", "out")
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not Path("out").exists()
+    assert netgame("ledger", "show", "budget.json", "--json").json["spent"]["epsilon"] == 0
