@@ -4,13 +4,24 @@ from dataclasses import fields, replace
 from typing import Any
 
 from netgame.core.errors import InputError, require_choice
+from netgame.learn.activity import Activity
 from netgame.learn.correlation import Correlation
 from netgame.learn.estimator import Estimator
 from netgame.learn.hnl import HNL
 from netgame.learn.independent import Independent
-from netgame.learn.overlap import AdamicAdar
+from netgame.learn.overlap import AdamicAdar, ResourceAllocation, SharedItems, TfIdf
 
-METHODS: dict[str, Any] = {kind.name: kind for kind in (HNL, Independent, Correlation, AdamicAdar)}
+_KINDS: tuple[Any, ...] = (
+    HNL,
+    Independent,
+    Correlation,
+    Activity,
+    SharedItems,
+    AdamicAdar,
+    ResourceAllocation,
+    TfIdf,
+)
+METHODS: dict[str, Any] = {kind.name: kind for kind in _KINDS}
 
 
 def default_estimator(method: str) -> Estimator:

@@ -1,4 +1,4 @@
-"""Scores from the items that two users share."""
+"""Scores from the items that two users share. They ignore the values."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,15 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from netgame.learn.estimator import Cost, blocked_cost
-from netgame.learn.products import ProductScorer, reciprocal, scale_columns
+from netgame.learn.products import ProductScorer, reciprocal, scale_columns, scale_rows
 from netgame.learn.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class AdamicAdar:
-    """Shared items, each worth 1 / log(1 + its number of users). Values are ignored."""
-
-    name: ClassVar[str] = "adamic-adar"
+class FromPresence:
+    """An estimator that sees only which cells are present, and scores in blocks."""
 
     def cost(self, shape: tuple[int, int]) -> Cost:
         return blocked_cost(shape)
@@ -22,6 +19,48 @@ class AdamicAdar:
     def transform_for(self, workspace: Workspace) -> str:
         return "none"
 
+
+@dataclass(frozen=True)
+class SharedItems(FromPresence):
+    """The number of shared items."""
+
+    name: ClassVar[str] = "shared"
+
     def fit(self, workspace: Workspace) -> ProductScorer:
-        weights = reciprocal(np.log1p(workspace.popularity()))
-        return ProductScorer(scale_columns(workspace.presence(), np.sqrt(weights)))
+        return _weighted_overlap(workspace, np.ones(workspace.shape[1]))
+
+
+@dataclass(frozen=True)
+class AdamicAdar(FromPresence):
+    """Shared items, each worth 1 / log(1 + its number of users)."""
+
+    name: ClassVar[str] = "adamic-adar"
+
+    def fit(self, workspace: Workspace) -> ProductScorer:
+        return _weighted_overlap(workspace, reciprocal(np.log1p(workspace.popularity())))
+
+
+@dataclass(frozen=True)
+class ResourceAllocation(FromPresence):
+    """Shared items, each worth 1 / its number of users."""
+
+    name: ClassVar[str] = "resource"
+
+    def fit(self, workspace: Workspace) -> ProductScorer:
+        return _weighted_overlap(workspace, reciprocal(workspace.popularity()))
+
+
+@dataclass(frozen=True)
+class TfIdf(FromPresence):
+    """Cosine of two users' item sets, an item weighing log((1 + N) / (1 + its users))."""
+
+    name: ClassVar[str] = "tfidf"
+
+    def fit(self, workspace: Workspace) -> ProductScorer:
+        rarity = np.log((1 + workspace.shape[0]) / (1 + workspace.popularity()))
+        rows = scale_columns(workspace.presence(), rarity)
+        return ProductScorer(scale_rows(rows, reciprocal(np.sqrt((rows * rows).sum(axis=1)))))
+
+
+def _weighted_overlap(workspace: Workspace, weights: np.ndarray) -> ProductScorer:
+    return ProductScorer(scale_columns(workspace.presence(), np.sqrt(weights)))

@@ -1,0 +1,20 @@
+"""The baseline that knows only how active each user is."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from netgame.learn.overlap import FromPresence
+from netgame.learn.products import ProductScorer
+from netgame.learn.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Activity(FromPresence):
+    """The product of the two users' item counts. Which items they are plays no part."""
+
+    name: ClassVar[str] = "activity"
+
+    def fit(self, workspace: Workspace) -> ProductScorer:
+        return ProductScorer(workspace.presence().sum(axis=1, dtype=np.float64)[:, None])
