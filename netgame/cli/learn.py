@@ -13,9 +13,13 @@ from netgame.core.feedback import log
 
 if TYPE_CHECKING:
     from netgame.core.actions import Actions
+    from netgame.core.ranking import RankedTies
     from netgame.learn.estimator import Estimator
 
-_METHODS = "hnl, independent, correlation or adamic-adar."
+_METHODS = (
+    "hnl, independent, correlation, spearman, cosine, partial, glasso, smooth, activity, shared, "
+    "adamic-adar, resource or tfidf."
+)
 _ROUNDS_WHEN_CONVERGING, _STEPS_WHEN_CONVERGING = 200, 25
 
 
@@ -37,7 +41,9 @@ def learn(
     beta: Annotated[float | None, typer.Option(help="Strength of the peer effect.")] = None,
     theta1: Annotated[float | None, typer.Option(help="Penalty on large weights.")] = None,
     theta2: Annotated[float | None, typer.Option(help="Penalty on the benefits.")] = None,
-    rounds: Annotated[int | None, typer.Option(help="Rounds of G-step and B-step.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(help="Rounds of G-step and B-step; glasso's limit.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Mirror-descent steps in a round.")] = None,
     tolerance: Annotated[
         float | None, typer.Option(help="Run until the relative optimality gap is this small.")
@@ -46,6 +52,15 @@ def learn(
         Literal["float32", "float64"] | None, typer.Option(help="Of the descent; float32 if unset.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seed of the paper's random start.")] = None,
+    ridge: Annotated[
+        float | None, typer.Option(help="partial: added to the diagonal; 1 if unset.")
+    ] = None,
+    penalty: Annotated[
+        float | None, typer.Option(help="glasso: the L1 penalty; 0.1 if unset.")
+    ] = None,
+    degree: Annotated[
+        int | None, typer.Option(help="smooth: ties wanted per user; 10 if unset.")
+    ] = None,
     transform: Transform = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -66,7 +81,6 @@ def learn(
     from netgame.io.writers import write_frame
     from netgame.learn.descent import Descent
     from netgame.learn.estimator import learn_ties
-    from netgame.learn.game_fit import GameFit
     from netgame.learn.methods import default_estimator, with_settings
     from netgame.workflows.game_folder import check_game_output, write_game
 
@@ -97,7 +111,8 @@ def learn(
         )
     schedule = {"rounds": rounds, "steps": steps, "tolerance": tolerance, "precision": precision}
     model = {"beta": beta, "theta1": theta1, "theta2": theta2, "transform": transform}
-    estimator = with_settings(estimator, seed=seed, **schedule, **model)
+    baselines = {"ridge": ridge, "penalty": penalty, "degree": degree}
+    estimator = with_settings(estimator, seed=seed, **schedule, **model, **baselines)
 
     with progress_bars() as progress:
         ties = learn_ties(behaviour, estimator, device=device, progress=progress)
@@ -106,17 +121,28 @@ def learn(
         write_game(ties.fit.game(), game_out)
     write_frame(ranked, out)
 
+    show_result(as_json, *_result(behaviour, ties, len(ranked), out, game_out))
+
+
+def _result(
+    behaviour: "Actions", ties: "RankedTies[Any]", pairs: int, out: Path, game_out: Path | None
+) -> tuple[dict[str, Any], str]:
+    """What was done, as a JSON record and as text."""
+    from netgame.learn.game_fit import GameFit
+
     users, items = behaviour.shape
     record: dict[str, Any] = {"users": users, "items": items, "entries": behaviour.entries}
-    record |= {"method": method, "transform": ties.transform, "pairs": len(ranked), "out": str(out)}
-    text = f"Wrote the {len(ranked):,} likeliest ties to {out} ({method}, "
+    record |= {"method": ties.method, "transform": ties.transform, "pairs": pairs, "out": str(out)}
+    text = f"Wrote the {pairs:,} likeliest ties to {out} ({ties.method}, "
     text += f"transform {ties.transform})."
     if isinstance(ties.fit, GameFit):
         record |= ties.fit.summary()
         text += "\n" + _describe_fit(record)
+    elif hasattr(ties.fit, "converged"):
+        record["converged"] = ties.fit.converged
     if game_out is not None:
         text += f"\nWrote the learned game to {game_out}."
-    show_result(as_json, record, text)
+    return record, text
 
 
 def _paper_preset(behaviour: "Actions", beta: float | None, reference: Any) -> "Estimator":

@@ -5,16 +5,24 @@ from typing import Any
 
 from netgame.core.errors import InputError, require_choice
 from netgame.learn.activity import Activity
-from netgame.learn.correlation import Correlation
+from netgame.learn.correlation import Correlation, Cosine, Spearman
 from netgame.learn.estimator import Estimator
+from netgame.learn.glasso import GraphicalLasso
 from netgame.learn.hnl import HNL
 from netgame.learn.independent import Independent
 from netgame.learn.overlap import AdamicAdar, ResourceAllocation, SharedItems, TfIdf
+from netgame.learn.partial import PartialCorrelation
+from netgame.learn.smooth import SmoothSignals
 
 _KINDS: tuple[Any, ...] = (
     HNL,
     Independent,
     Correlation,
+    Spearman,
+    Cosine,
+    PartialCorrelation,
+    GraphicalLasso,
+    SmoothSignals,
     Activity,
     SharedItems,
     AdamicAdar,

@@ -67,7 +67,8 @@ def test_in_float64_relabelling_moves_hnl_by_float64_rounding(reviews):
 @pytest.mark.parametrize("factor", [1e-8, 1e8])
 def test_the_units_of_an_equilibrium_do_not_matter(method, factor):
     table = np.random.default_rng(1).normal(size=(20, 30))
-    scaled = scores(table * factor, method())
+    settings = {"penalty": 0.1 * factor**2} if method.name == "glasso" else {}
+    scaled = scores(table * factor, method(**settings))
     np.testing.assert_allclose(scaled, scores(table, method()), atol=1e-4)
 
 
