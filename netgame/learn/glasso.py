@@ -22,7 +22,7 @@ _LASSO_TOLERANCE = 1e-8  # at its default of 1e-4 the gap above often stalls
 _LARGEST_VALUE = 1e100
 # A sweep is N lassos, each bound by memory. This is the arithmetic that a matrix product does in
 # the time of a whole fit, per N³, when the penalty leaves all users connected.
-_OPERATIONS_PER_CUBE = 1000.0
+_OPERATIONS_PER_CUBE = 400.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -114,9 +114,10 @@ def test_glasso_reaches_cvxpys_optimum_and_orders_dropped_pairs(equilibrium, pen
 
 
 def test_glasso_says_when_it_did_not_converge(equilibrium, caplog):
-    assert ng.learn_ties(equilibrium, GraphicalLasso(penalty=0.01)).fit.converged
+    table = equilibrium + 3 * equilibrium[0]
+    assert ng.learn_ties(table, GraphicalLasso()).fit.converged
     assert "did not converge" not in caplog.text
-    assert not ng.learn_ties(equilibrium, GraphicalLasso(penalty=0.01, rounds=1)).fit.converged
+    assert not ng.learn_ties(table, GraphicalLasso(rounds=1)).fit.converged
     assert "did not converge in 1 round" in caplog.text
 
 
