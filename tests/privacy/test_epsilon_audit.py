@@ -1,0 +1,235 @@
+"""Every formal mechanism against an empirical lower bound on its epsilon.
+
+An audit maps a weakening of the noise (1 for none) to that bound, through the real release code.
+"""
+
+import os
+import random
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import netgame as ng
+from netgame.privacy import graph_mechanisms, indirect_game, reassign
+from netgame.privacy.calibration import replacement_probability
+from netgame.privacy.epsilon_audit import epsilon_lower_bound
+from netgame.privacy.noise import Noise
+from netgame.privacy.releasing import CATALOGUE, Request
+
+EPSILON, DELTA, RUNS = 1.0, 0.01, 100_000
+GAUSSIAN = {"epsilon": EPSILON, "delta": DELTA}
+LAPLACE = {"epsilon": EPSILON, "noise": "laplace"}
+HUGE, BETA = 1e9, 1 / 3  # every input overshoots its bound, so clipping is audited too
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
+
+
+def weaken(monkeypatch, factor):
+    """Divide every noise scale, and every chance of a random response, behind the card's back."""
+    add = Noise.add
+    monkeypatch.setattr(Noise, "add", lambda own, x: add(replace(own, scale=own.scale / factor), x))
+    for module in (graph_mechanisms, indirect_game, reassign):
+        monkeypatch.setattr(
+            module, "replacement_probability", lambda *a: replacement_probability(*a) / factor
+        )
+
+
+def released(data, mechanism):
+    return ng.release(data, mechanism, ids_are_public=True)
+
+
+def direct_runs(data, mechanism):
+    """A direct release's noise, drawn RUNS times over on the very values that it was handed."""
+    add, batches = Noise.add, []
+
+    def add_to_copies(noise, values):
+        batches.append(add(noise, np.broadcast_to(values, (RUNS, *values.shape))))
+        return batches[-1][0]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Noise, "add", add_to_copies)
+        made = released(data, mechanism)
+    (batch,) = batches
+    np.testing.assert_array_equal(made.data.values, batch[0])
+    return batch.reshape(RUNS, -1), made.card
+
+
+def audit_direct(mechanism, inputs, centres, factor):
+    """The likelihood-ratio test between two tables, whose true values the test works out itself."""
+    (first, card), (second, other_card) = (direct_runs(data, mechanism) for data in inputs)
+    assert card == other_card
+    high, low = (np.ravel(centre) for centre in centres)
+    gap = high - low
+    if card.noise == "laplace":
+        moved = np.abs(gap) > 1e-9
+        scores = [((runs - high) * np.sign(gap))[:, moved].min(axis=1) for runs in (first, second)]
+        return epsilon_lower_bound(*scores, 0)
+    scores = [(runs - low) @ gap / np.linalg.norm(gap) for runs in (first, second)]
+    return epsilon_lower_bound(*scores, 2 * card.scale / factor, delta=card.delta)
+
+
+def four_users(benefits, *ties):
+    """A game past its bounds, and the equilibrium of the game on them."""
+    weights, column = np.zeros((4, 4)), np.array(benefits, dtype=float)[:, None]
+    for i, j in ties:
+        weights[i, j] = weights[j, i] = 1
+    equilibrium = np.linalg.solve(np.eye(4) - BETA * weights, column)
+    return ng.QuadraticGame(HUGE * weights, HUGE * column, BETA), equilibrium
+
+
+NEIGHBOURS = {
+    "database": (([1, 1, 1, 1], (0, 1), (2, 3)), ([-1, -1, -1, -1], (0, 1), (2, 3))),
+    "benefit": (([1, 1, 1, 1], (0, 1)), ([-1, 1, 1, 1], (0, 1))),
+    "edge": (([1, 1, 1, 1], (0, 1)), ([1, 1, 1, 1],)),
+    "user": (([1, 1, 1, 1], (0, 1)), ([-1, 1, 1, 1],)),
+}
+NEIGHBOURS["coordinate"] = NEIGHBOURS["benefit"]
+
+
+def direct_game(unit, degree, noise):
+    bounds = ng.Bounds(benefit=1, weight=1, rho=BETA, degree=degree)
+    games, centres = zip(*(four_users(*side) for side in NEIGHBOURS[unit]), strict=True)
+    return partial(audit_direct, ng.Direct(unit=unit, bounds=bounds, **noise), games, centres)
+
+
+def direct_entry(noise, transform="none", values=(HUGE, 0), centres=(5, 0)):
+    bounds = ng.Bounds(value_min=1, value_max=5)
+    mechanism = ng.Direct(unit="entry", bounds=bounds, transform=transform, **noise)
+    return partial(audit_direct, mechanism, [[[value]] for value in values], centres)
+
+
+def direct_user():
+    mechanism = ng.Direct(unit="user", bounds=ng.Bounds(row_norm=5), **GAUSSIAN)
+    row = np.array([[3.0, 4.0]])
+    return partial(audit_direct, mechanism, (HUGE * row, -HUGE * row), (row, -row))
+
+
+COORDINATE = ng.Indirect(
+    unit="coordinate", epsilon=EPSILON, bounds=ng.Bounds(benefit=1, weight=1, rho=0.9)
+)
+
+
+def audit_indirect_benefit(_):
+    """Each column is a run: at so small a beta, the noisy tie that they share moves nothing."""
+    games = (
+        ng.QuadraticGame(np.zeros((2, 2)), np.full((2, RUNS), benefit), 1e-9)
+        for benefit in (HUGE, -HUGE)
+    )
+    return epsilon_lower_bound(*(released(game, COORDINATE).data.values[0] for game in games), 1)
+
+
+def audit_indirect_weight(_):
+    """User 1 has no benefit, so over many games their action is beta × weight × user 0's."""
+    beta, benefits, samples = 0.3, np.repeat([[1.0], [0.0]], 1000, axis=1), []
+    for weight in (HUGE, 0):
+        game = ng.QuadraticGame(weight * (1 - np.eye(2)), benefits, beta)
+        request = Request.of(game, None, None, ids_are_public=True)
+        draw = request.prepare(request.plan(COORDINATE))
+        totals = np.array([draw().values.sum(axis=1) for _ in range(2000)])
+        samples.append(totals[:, 1] / totals[:, 0] / beta)
+    return epsilon_lower_bound(*samples, 1.1)
+
+
+def audit_pairs(weights_released, density, _):
+    """Each pair is a run: the tied ones against the untied ones."""
+    upper = np.triu(np.ones((400, 400), dtype=bool), 1)
+    tied = upper & (np.random.default_rng(0).random(upper.shape) < density)
+    found = weights_released(ng.Graph(HUGE * (tied | tied.T)))
+    return epsilon_lower_bound(found[tied], found[upper & ~tied], 0.5)
+
+
+def weights_behind_an_equilibrium(graph):
+    """With B = I, the equilibrium is the inverse of I − beta × the noisy weights."""
+    beta, identity = 1e-3, np.eye(len(graph.users))
+    mechanism = ng.Indirect(unit="edge", epsilon=EPSILON, bounds=ng.Bounds(weight=1, rho=0.9))
+    actions = released(ng.QuadraticGame(graph, identity, beta), mechanism).data.values
+    return (identity - np.linalg.inv(actions)) / beta
+
+
+def graph_release(kind):
+    return lambda graph: released(graph, kind(epsilon=EPSILON)).data.to_numpy()
+
+
+def audit_reassign(_):
+    """Each record is a run."""
+    samples = []
+    for author in "ab":
+        records = ng.Records.from_columns([author] * RUNS, ["x"] * RUNS)
+        made = ng.release(records, ng.Reassign(epsilon=EPSILON), users=list("abc"), items=["x"])
+        samples.append(made.data.rows == 0)
+    return epsilon_lower_bound(*samples, 0.5)
+
+
+AUDITS = {
+    **{
+        f"game direct {unit} {name}": direct_game(unit, degree, noise)
+        for unit in NEIGHBOURS
+        for name, degree, noise in [
+            ("gaussian", None, GAUSSIAN),
+            ("degree", 1, GAUSSIAN),
+            ("laplace", 1, LAPLACE),
+        ]
+    },
+    "game indirect coordinate benefit": audit_indirect_benefit,
+    "game indirect coordinate weight": audit_indirect_weight,
+    "game indirect edge": partial(audit_pairs, weights_behind_an_equilibrium, 0.5),
+    "actions direct entry gaussian": direct_entry(GAUSSIAN),
+    "actions direct entry laplace": direct_entry(LAPLACE),
+    "actions direct entry log": direct_entry(LAPLACE, "log", centres=(5, np.log(1e-3))),
+    "actions direct user": direct_user(),
+    "actions reassign author": audit_reassign,
+    "graph edgerand edge": partial(audit_pairs, graph_release(ng.EdgeRand), 0.5),
+    # Its pairs share one cut-off, which among 79,800 of them hardly depends on any one.
+    "graph lapgraph edge": partial(audit_pairs, graph_release(ng.LapGraph), 0.15),
+}
+# These neighbours reach only 42% to 55% of the sensitivity, so half the noise still covers them.
+LOOSE = {
+    "game direct edge gaussian": 3,
+    "game direct user gaussian": 3,
+    "game direct user degree": 3,
+    "game direct user laplace": 3,
+}
+
+
+@pytest.mark.parametrize("case", AUDITS)
+def test_the_bound_stays_under_the_claim(case):
+    assert 0 < AUDITS[case](1) <= EPSILON
+
+
+@pytest.mark.parametrize("case", AUDITS)
+def test_weakened_noise_is_caught(case, monkeypatch):
+    factor = LOOSE.get(case, 2)
+    weaken(monkeypatch, factor)
+    assert AUDITS[case](factor) > EPSILON
+
+
+def test_every_formal_mechanism_and_unit_is_audited():
+    offered = {
+        (kind, name, unit)
+        for kind, mechanisms in CATALOGUE.items()
+        for name, (_, units) in mechanisms.items()
+        for unit in units
+        if unit != "learned"
+    }
+    assert offered == {tuple(case.split()[:3]) for case in AUDITS}
+
+
+def test_the_limits_are_clopper_pearsons():
+    hits, alarms = (stats.binomtest(k, 500).proportion_ci(0.99) for k in (300, 40))
+    samples = np.arange(500) < 300, np.arange(500) < 40
+    found = epsilon_lower_bound(*samples, 0.5, delta=0.1, confidence=0.99)
+    assert found == pytest.approx(np.log((hits.low - 0.1) / alarms.high))
+
+
+def test_extreme_samples_give_a_finite_bound_or_an_error():
+    assert epsilon_lower_bound([0] * 9, [1] * 9, 0.5) == 0
+    assert 4 < epsilon_lower_bound([1] * 1000, [0] * 1000, 0.5) < np.log(1000)
+    for sample in ([], [np.nan]):
+        with pytest.raises(ng.InputError, match="sample"):
+            epsilon_lower_bound(sample, [0], 0.5)
