@@ -1,23 +1,23 @@
 """`netgame release game | actions | graph`: write protected data and its card."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from netgame.cli.console import progress_bars, show_result
-from netgame.cli.game_input import BenefitsFile, Beta, GameSource, game_files, load_game
+from netgame.cli.game_input import BenefitsFile, Beta, GameSource, game_files
 from netgame.cli.options import ActionsFile, Transform, refuse_flags
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
+from netgame.cli.release_dry_run import show_dry_run
 from netgame.cli.release_flags import NoiseFlags, ReleaseFlags, ValueFlags, chosen_settings
-from netgame.cli.release_text import describe_card, describe_preview
+from netgame.cli.release_input import READING_CAVEAT, held_game
+from netgame.cli.release_text import describe_card
 from netgame.core.errors import InputError
 from netgame.core.feedback import log
 
 if TYPE_CHECKING:
-    from netgame.privacy.procedure import Facts
     from netgame.privacy.settings import Mechanism
 
 release = typer.Typer(no_args_is_help=True, help="Publish data with a stated privacy guarantee.")
@@ -51,7 +51,7 @@ def release_game(
     words = ["game", *words, *table.as_words(), *graph.as_words()]
     inputs = game_files(source, benefits)
     _run(
-        lambda users: load_game(source, benefits, beta, table, graph, users),
+        lambda users: held_game(source, benefits, beta, table, graph, users),
         settings,
         flags,
         noise,
@@ -148,12 +148,12 @@ def _run(
         and (items is not None or kind == "graph")
     ):
         facts = Facts(input=kind, users=len(users), items=None if items is None else len(items))
-        _dry_run(facts, False, settings, flags, noise, words)
+        show_dry_run(facts, False, settings, flags, noise, words)
         return
     request = Request.of(load(users), users, items, flags.ids_are_public)
     if flags.dry_run or flags.out is None:
         needs_ids = not (request.listed or request.ids_are_public)
-        _dry_run(request.facts, needs_ids, settings, flags, noise, words)
+        show_dry_run(request.facts, needs_ids, settings, flags, noise, words)
         return
     plan, ledger = request.plan(settings), Ledger(flags.ledger) if flags.ledger else None
     lists = [flags.users, noise.items]
@@ -161,34 +161,7 @@ def _run(
     if plan.drowned:
         log.warning("The noise will drown the data. --dry-run compares the other mechanisms.")
     draw = request.prepare(plan)
+    card = plan.card.admitting(READING_CAVEAT) if plan.card.formal else plan.card
     with progress_bars() as progress:
-        card = publish(
-            plan.card, draw, flags.out, format=flags.format, ledger=ledger, progress=progress
-        )
+        card = publish(card, draw, flags.out, format=flags.format, ledger=ledger, progress=progress)
     show_result(flags.as_json, card.to_record(), describe_card(card, flags.out))
-
-
-def _dry_run(
-    facts: "Facts",
-    needs_ids: bool,
-    settings: "Mechanism",
-    flags: ReleaseFlags,
-    noise: NoiseFlags,
-    words: list[Any],
-) -> None:
-    from netgame.privacy.preview import preview
-    from netgame.privacy.releasing import plan_release
-    from netgame.privacy.settings import command_line
-
-    place = ReleaseFlags(out=flags.out or Path("release"), ledger=flags.ledger, format=flags.format)
-    place = replace(place, users=flags.users, ids_are_public=flags.ids_are_public)
-    tail = [*place.as_words(), *NoiseFlags(items=noise.items).as_words()]
-    options = [
-        option.to_record()
-        | ({"command": command_line(words, option.mechanism, tail)} if option.plan else {})
-        for option in preview(settings, facts)
-    ]
-    record: dict[str, Any] = {"dry_run": True, "options": options, "needs_public_ids": needs_ids}
-    if flags.mechanism is not None and (flags.unit or noise.tau or flags.mechanism != "direct"):
-        record = plan_release(settings, facts).card.to_record() | record
-    show_result(flags.as_json, record, describe_preview(options, needs_ids))

@@ -33,7 +33,7 @@ def describe_preview(options: list[dict[str, Any]], needs_ids: bool) -> str:
             lines.append("  WARNING: this noise will drown the data.")
         lines.append(f"  {option['command']}")
     if needs_ids:
-        lines += ["", "A formal release also needs its public id lists, or --ids-are-public."]
+        lines += ["", "Add public id lists, or --ids-are-public, to each command with a guarantee."]
     return "\n".join(lines)
 
 

@@ -100,7 +100,8 @@ class LedgerState:
             raise InputError(
                 f"The ledger counts releases of {self.input} under the unit {self.unit}, and this "
                 f"is a release of {card.input} under the unit {card.unit}. Their epsilons do not "
-                "add up to a guarantee. Use the ledger's input and unit, or another ledger."
+                "add up to a guarantee. Use the ledger's input and unit, or another ledger. On the "
+                "same data, this release may give away what the first ledger protects."
             )
         cost, left = Amount.of(card.epsilon, card.delta), self.remaining
         if not left.covers(cost):

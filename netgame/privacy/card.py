@@ -1,7 +1,7 @@
 """The release card: what a release protects and what it does not, in public facts only."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from netgame.core.errors import InputError, require_choice, require_number
@@ -82,6 +82,15 @@ class Card:
         for name in ("scale", "sensitivity", "tau"):
             if getattr(self, name) is not None:
                 require_number(f"The card's {name}", getattr(self, name), least=0)
+
+    @property
+    def is_full_table(self) -> bool:
+        """Whether every cell is released, and not a list of records or ties."""
+        return self.input != "graph" and self.mechanism != "reassign"
+
+    def admitting(self, caveat: str) -> "Card":
+        """This card with one more thing that is not protected."""
+        return replace(self, not_protected=(*self.not_protected, caveat))
 
     def to_record(self) -> dict[str, Any]:
         """The contents of card.json."""

@@ -33,7 +33,12 @@ _SAME_BENEFITS = (
 _WHOLE_PERSON = "A whole person at this epsilon: it grows with their number of {}."
 _NOT_PROTECTED = {
     "database": (),
-    "benefit": ("The ties.", _WHOLE_PERSON.format("games, and does not cover their ties")),
+    "benefit": (
+        "The ties.",
+        "The records behind benefits or ties that were computed from observed actions: one "
+        "record can move many of them.",
+        _WHOLE_PERSON.format("games, and does not cover their ties"),
+    ),
     "edge": (
         "The benefits.",
         _SAME_BENEFITS,
@@ -50,9 +55,9 @@ _DOMAIN = (
     "That the game, once clipped, passed the check of {}. Other games are refused, so the "
     "guarantee holds only among those that pass."
 )
-_SETTINGS = (
-    "The settings on this card. The guarantee assumes that they were chosen without looking at "
-    "the private data."
+_CHOSEN_TRANSFORM = (
+    "The transform on this card. Unless it was named when the game was learned, it was chosen "
+    "from the table, and tells something about it, such as whether any value is negative."
 )
 
 
@@ -69,7 +74,7 @@ def plan(mechanism: Mechanism, facts: Facts) -> Plan:
         formal=True,
         unit=unit,
         protects=_PROTECTS[unit],
-        not_protected=_caveats(unit, mechanism),
+        not_protected=_caveats(unit, mechanism, facts),
         epsilon=mechanism.epsilon,
         delta=mechanism.delta or 0.0,
         sensitivity=sensitivity,
@@ -140,11 +145,11 @@ def _calibrated(mechanism: Mechanism, unit: str, domain: Domain) -> tuple[float,
     )
 
 
-def _caveats(unit: str, mechanism: Mechanism) -> tuple[str, ...]:
+def _caveats(unit: str, mechanism: Mechanism, facts: Facts) -> tuple[str, ...]:
     if unit == "database":
-        return (_SETTINGS,)
+        return (_CHOSEN_TRANSFORM,) if facts.origin in _FROM_BEHAVIOUR else ()
     checked = "the spectral and degree bounds" if mechanism.bounds.degree else "the spectral bound"
-    return (*_NOT_PROTECTED[unit], _DOMAIN.format(checked), _SETTINGS)
+    return (*_NOT_PROTECTED[unit], _DOMAIN.format(checked))
 
 
 def _person_epsilon(unit: str, mechanism: Mechanism, domain: Domain) -> float | None:

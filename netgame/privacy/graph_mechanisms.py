@@ -1,4 +1,4 @@
-"""Edge-private releases of an unweighted graph: EdgeRand and LapGraph, a block of rows at a time."""
+"""Edge-private releases of an unweighted graph: EdgeRand and LapGraph, in blocks of rows."""
 
 from collections.abc import Iterator
 from math import comb
@@ -55,6 +55,11 @@ def plan_lapgraph(mechanism: Mechanism, facts: Facts) -> Plan:
     for_count, for_pairs = epsilon * _COUNT_SHARE, epsilon * (1 - _COUNT_SHARE - 1e-12)
     count_noise = calibrated_noise("laplace", epsilon=for_count, magnitude=float(pairs), **shared)
     noise = calibrated_noise("laplace", epsilon=for_pairs, magnitude=1.0, **shared)
+    require_memory(  # now, since running out after the charge would waste it
+        _BYTES_PER_TIE * min(pairs, 10 * count_noise.scale),
+        "Holding the false ties that the noisy count may ask for",
+        "Use a larger epsilon.",
+    )
 
     def prepare(graph: Graph) -> Draw:
         def draw() -> Graph:

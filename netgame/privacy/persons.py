@@ -14,7 +14,8 @@ def record_limit_caveat(limit: int) -> str:
     """What `--max-records` adds to a card."""
     return (
         f"The guarantee holds among tables in which nobody has more than {limit:,} records. "
-        f"person_epsilon covers a change to {limit:,} records at once, such as all of one person's."
+        f"person_epsilon covers a change to {limit:,} records at once, such as taking away all of "
+        "one person's. Giving that person other records instead is two such changes."
     )
 
 

@@ -35,6 +35,8 @@ def plan(mechanism: Mechanism, facts: Facts) -> Plan:
         not_protected=(
             "That a record exists: every item and value is released exactly, so a value that only "
             "one person could have given still names them.",
+            "Repeats that were merged before the release, as in a table with a row per user: the "
+            "guarantee then covers a merged cell, and not each record behind it.",
             PER_PERSON_GROWS if limit is None else record_limit_caveat(limit),
             "Ties as such: the records that stay with their authors can still give them away. "
             "netgame audit measures how far.",

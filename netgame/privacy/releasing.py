@@ -44,6 +44,10 @@ CATALOGUE: dict[str, dict[str, tuple[Planner, tuple[str, ...]]]] = {
     },
 }
 
+_SETTINGS = (
+    "The settings on this card. The guarantee assumes that they were chosen without looking at "
+    "the private data."
+)
 _IDS_FROM_INPUT = (
     "The id lists, which were taken from the input. Any guarantee holds only among inputs with "
     "these same lists, and an id that is there because of a single record or tie reveals it."
@@ -72,7 +76,8 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
             f"Say what to protect: give --unit {' or '.join(units)}. --dry-run compares them."
         )
     plan = planner(mechanism, facts)
-    return replace(plan, card=replace(plan.card, users=facts.users, items=facts.items))
+    card = replace(plan.card, users=facts.users, items=facts.items)
+    return replace(plan, card=card.admitting(_SETTINGS) if card.formal else card)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,8 @@ class Request:
         items: Iterable[Any] | None,
         ids_are_public: bool,
     ) -> "Request":
+        if users is not None:
+            data = _named(data)
         if isinstance(data, Graph):
             if items is not None:
                 raise InputError("--items does not apply to a graph. Leave it out.")
@@ -132,8 +139,7 @@ class Request:
                 "Ids are data too: one that appears only once reveals its record. Give public "
                 f"lists with {flags}, or --ids-are-public if the input's own ids are public."
             )
-        caveats = (*plan.card.not_protected, _IDS_FROM_INPUT)
-        return replace(plan, card=replace(plan.card, ids="from input", not_protected=caveats))
+        return replace(plan, card=replace(plan.card.admitting(_IDS_FROM_INPUT), ids="from input"))
 
     def prepare(self, plan: Plan) -> Draw:
         """Put the input on the public lists and hand it to the mechanism."""
@@ -184,6 +190,13 @@ def release(
     if ledger is not None:
         ledger.charge(plan.card)
     return Release(draw(), plan.card)
+
+
+def _named(data: Any) -> Any:
+    """Row numbers become ids, so that the release is labelled by the public list in every case."""
+    if isinstance(data, QuadraticGame):
+        return replace(data, graph=_named(data.graph), benefits=_named(data.benefits))
+    return replace(data, positional=False) if getattr(data, "positional", False) else data
 
 
 def _is_derived(game: QuadraticGame) -> bool:

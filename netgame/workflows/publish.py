@@ -37,8 +37,7 @@ def check_release_output(
 ) -> None:
     """Raise every refusal that can be known before the charge, the ledger's too. Writes nothing."""
     require_choice("--format", format, FORMATS)
-    dense = card.input != "graph" and card.mechanism != "reassign"
-    if format == "npy" and not dense:
+    if format == "npy" and not card.is_full_table:
         raise InputError(
             f"--format npy holds a full table, and {card.mechanism} releases a list. "
             "Use --format csv or parquet."
@@ -52,7 +51,7 @@ def check_release_output(
             f"{folder} already holds a release ({found[0]}), and drawing it again would cost "
             "privacy again. Use that release, or name another folder."
         )
-    if dense:
+    if card.is_full_table:
         _require_space(folder, (card.users or 0) * (card.items or 0) * _BYTES_PER_CELL[format])
     if ledger:
         ledger.check(card)

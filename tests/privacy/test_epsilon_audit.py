@@ -188,7 +188,7 @@ AUDITS = {
     # Its pairs share one cut-off, which among 79,800 of them hardly depends on any one.
     "graph lapgraph edge": partial(audit_pairs, graph_release(ng.LapGraph), 0.15),
 }
-# These neighbours reach only 42% to 55% of the sensitivity, so half the noise still covers them.
+# These neighbours reach only 42% to 55% of the sensitivity, so halving the noise hardly shows.
 LOOSE = {
     "game direct edge gaussian": 3,
     "game direct user gaussian": 3,
