@@ -1,0 +1,46 @@
+"""Several kinds of evidence added up, for an outsider who knows no ties."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from netgame.learn.estimator import Cost, blocked_cost
+from netgame.learn.signals import signals
+from netgame.learn.terms import UserSum, WeightedSum
+from netgame.learn.workspace import Workspace
+
+_PAIR_WEIGHTS = {
+    "shared": 1.0,
+    "agreement": 1.0,
+    "closeness": 1.0,
+    "taste": 1.0,
+    "circle": 3.0,
+    "correlation": 10.0,
+}
+_USER_WEIGHTS = {"activity": 1.0, "rarity": 2.0, "rivals": -1.5, "crowd": 0.5}
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Shared rare items, agreeing values, common circles and each user's likely sociability.
+
+    It has no settings. Where nearly every cell is present it works from correlations instead.
+    """
+
+    name: ClassVar[str] = "ensemble"
+
+    def cost(self, shape: tuple[int, int]) -> Cost:
+        one = blocked_cost(shape)
+        return Cost(memory=2 * one.memory + 4000.0 * shape[0], operations=10 * one.operations)
+
+    def transform_for(self, workspace: Workspace) -> str:
+        return "none"
+
+    def fit(self, workspace: Workspace) -> WeightedSum:
+        found = signals(workspace)
+        terms = [(_PAIR_WEIGHTS[name], scorer) for name, scorer in found.pairs.items()]
+        if found.users:
+            sociability = sum(weight * found.users[name] for name, weight in _USER_WEIGHTS.items())
+            terms.append((1.0, UserSum(np.asarray(sociability))))
+        return WeightedSum(tuple(terms))
