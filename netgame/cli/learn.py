@@ -13,12 +13,13 @@ from netgame.core.feedback import log
 
 if TYPE_CHECKING:
     from netgame.core.actions import Actions
+    from netgame.core.graph import Graph
     from netgame.core.ranking import RankedTies
     from netgame.learn.estimator import Estimator
 
 _METHODS = (
     "hnl, independent, correlation, spearman, cosine, partial, glasso, smooth, activity, shared, "
-    "adamic-adar, resource or tfidf."
+    "adamic-adar, resource, tfidf, ensemble or informed."
 )
 _ROUNDS_WHEN_CONVERGING, _STEPS_WHEN_CONVERGING = 200, 25
 
@@ -61,6 +62,12 @@ def learn(
     degree: Annotated[
         int | None, typer.Option(help="smooth: ties wanted per user; 10 if unset.")
     ] = None,
+    known_ties: Annotated[
+        Path | None, typer.Option(help="informed: every tie among the known users.")
+    ] = None,
+    known_users: Annotated[
+        Path | None, typer.Option(help="informed: known users without ties, one id a line.")
+    ] = None,
     transform: Transform = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -74,6 +81,7 @@ def learn(
     Examples:
       netgame learn reviews.csv --top 1000 --out ties.csv
       netgame learn ratings.txt --columns 1,2,4 --method adamic-adar --out ties.csv
+      netgame learn reviews.csv --method informed --known-ties some.csv --out ties.csv
       netgame learn reviews.csv --preset paper --reference friends.csv --out ties.csv
     """
     from netgame.core.devices import find_device
@@ -86,7 +94,9 @@ def learn(
 
     require_count("--top", top)
     find_device(device)
-    estimator = default_estimator(method)
+    if method != "informed":
+        refuse_flags("without --method informed", known_ties=known_ties, known_users=known_users)
+    estimator = None if known_ties else default_estimator(method)
     if method != "hnl":
         refuse_flags(f"to --method {method}", preset=preset)
     if not isinstance(estimator, Descent):
@@ -95,7 +105,7 @@ def learn(
         refuse_flags("without --preset paper", reference=reference, seed=seed)
     if reference is not None:
         refuse_flags("beside --reference, which sets it", beta=beta)
-    inputs = [path for path in (actions, reference) if path is not None]
+    inputs = [path for path in (actions, reference, known_ties, known_users) if path is not None]
     check_output(out, *inputs)
     if game_out is not None:
         check_game_output(game_out, *inputs)
@@ -103,7 +113,9 @@ def learn(
             raise InputError("--out and --game-out are the same path. Give each its own.")
 
     behaviour = table.read(actions)
-    if preset == "paper":
+    if known_ties is not None:
+        estimator = _informed(behaviour, graph.read(known_ties), known_users)
+    elif preset == "paper":
         estimator = _paper_preset(behaviour, beta, graph.read(reference) if reference else None)
     elif tolerance is not None and isinstance(estimator, Descent):
         estimator = with_settings(
@@ -157,6 +169,23 @@ def _paper_preset(behaviour: "Actions", beta: float | None, reference: Any) -> "
             f"beta = {beta:.4g} stands in."
         )
     return HNL.paper(beta=beta)
+
+
+def _informed(behaviour: "Actions", ties: "Graph", known_users: Path | None) -> "Estimator":
+    """The informed estimator, knowing those users of the table whom either file names."""
+    from netgame.core.labels import require_overlap
+    from netgame.io.ids import read_ids
+    from netgame.learn.informed import Informed
+
+    users = behaviour.users
+    require_overlap(users, "the table", ties.users, "--known-ties")
+    known = users.isin(ties.users)
+    if known_users is not None:
+        listed = read_ids(known_users)
+        if absent := len(listed.difference(users)):
+            log.warning(f"Dropped {absent:,} ids that are in {known_users} but not in the table.")
+        known |= users.isin(listed)
+    return Informed(known=ties.aligned(users[known]))
 
 
 def _describe_fit(fit: dict[str, Any]) -> str:

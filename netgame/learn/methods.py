@@ -6,10 +6,12 @@ from typing import Any
 from netgame.core.errors import InputError, require_choice
 from netgame.learn.activity import Activity
 from netgame.learn.correlation import Correlation, Cosine, Spearman
+from netgame.learn.ensemble import Ensemble
 from netgame.learn.estimator import Estimator
 from netgame.learn.glasso import GraphicalLasso
 from netgame.learn.hnl import HNL
 from netgame.learn.independent import Independent
+from netgame.learn.informed import Informed
 from netgame.learn.overlap import AdamicAdar, ResourceAllocation, SharedItems, TfIdf
 from netgame.learn.partial import PartialCorrelation
 from netgame.learn.smooth import SmoothSignals
@@ -28,13 +30,20 @@ _KINDS: tuple[Any, ...] = (
     AdamicAdar,
     ResourceAllocation,
     TfIdf,
+    Ensemble,
 )
 METHODS: dict[str, Any] = {kind.name: kind for kind in _KINDS}
+"""Every estimator that needs only the table: all but `Informed`."""
 
 
 def default_estimator(method: str) -> Estimator:
     """The estimator of this name, with its default settings."""
-    require_choice("--method", method, METHODS)
+    require_choice("--method", method, [*METHODS, Informed.name])
+    if method == Informed.name:
+        raise InputError(
+            "--method informed learns from ties already known. Give them with --known-ties FILE, "
+            "or use --method ensemble, which needs none."
+        )
     return METHODS[method]()
 
 

@@ -1,7 +1,10 @@
 """Each baseline against an independent route to the same scores."""
 
+from pathlib import Path
+
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
 from scipy.spatial.distance import pdist
@@ -13,6 +16,7 @@ from netgame.learn import smooth
 from netgame.learn.activity import Activity
 from netgame.learn.correlation import Cosine, Spearman
 from netgame.learn.glasso import GraphicalLasso
+from netgame.learn.informed import Informed
 from netgame.learn.methods import METHODS
 from netgame.learn.overlap import ResourceAllocation, SharedItems, TfIdf
 from netgame.learn.partial import PartialCorrelation
@@ -157,7 +161,7 @@ def test_dense_methods_refuse_a_table_too_large(method):
         ng.learn_ties(sparse.eye_array(120_000), method())
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "informed"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_in_the_help_and_runs_from_the_command_line(netgame, reviews, method):
     ng.write_actions(reviews, "reviews.csv")
     assert method in netgame("learn", "--help").out
@@ -176,3 +180,34 @@ def test_a_setting_is_checked_and_belongs_to_its_method(netgame, reviews, method
     assert bad.code == stray.code == 2
     assert f"{flag} is 0" in bad.err
     assert f"--{flag} does not apply" in stray.err
+
+
+def test_informed_knows_the_users_of_both_files_who_are_in_the_table(netgame):
+    ng.write_actions(ng.simulate_platform(60, 300, reviews=12, seed=0).actions, "reviews.csv")
+    table = ng.read_actions("reviews.csv")
+    first, second, lone = table.users[:10], table.users[1:11], table.users[20:30]
+    edges = {"user_a": [*first, first[0]], "user_b": [*second, "stranger"]}
+    pd.DataFrame(edges).to_csv("known.csv", index=False)
+    Path("lone.txt").write_text("\n".join([*lone, "nobody"]))
+    flags = ["--method", "informed", "--known-ties", "known.csv", "--known-users", "lone.txt"]
+    outcome = netgame("learn", "reviews.csv", *flags, "--out", "ties.csv")
+    assert outcome.code == 0, outcome.err
+    assert outcome.err.count("Dropped 1 ids") == 2
+    known = ng.Graph.from_edges(first, second, users=lone)
+    expected = ng.learn_ties(table, Informed(known=known)).top(1000)
+    np.testing.assert_allclose(pd.read_csv("ties.csv").score, expected.score, atol=1e-5)
+    assert netgame("learn", "reviews.csv", *flags, "--out", "known.csv").code == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--method", "informed"], "--known-ties FILE"),
+        (["--known-ties", "known.csv"], "without --method informed"),
+        (["--known-users", "lone.txt"], "without --method informed"),
+    ],
+)
+def test_known_ties_and_informed_go_together(netgame, flags, message):
+    outcome = netgame("learn", "reviews.csv", *flags, "--out", "ties.csv")
+    assert outcome.code == 2
+    assert message in outcome.err
