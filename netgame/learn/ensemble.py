@@ -13,12 +13,12 @@ from netgame.learn.workspace import Workspace
 _PAIR_WEIGHTS = {
     "shared": 1.0,
     "agreement": 1.0,
-    "closeness": 1.0,
-    "taste": 1.0,
-    "circle": 3.0,
+    "closeness": 1.5,
+    "taste": 1.5,
+    "circle": 4.0,
     "correlation": 10.0,
 }
-_USER_WEIGHTS = {"activity": 1.0, "rarity": 2.0, "rivals": -1.5, "crowd": 0.5}
+_USER_WEIGHTS = {"activity": 1.5, "rarity": 2.5, "rivals": -2.0, "crowd": 0.5}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Each user's closest matches, and the circles of users that those matches form."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,25 @@ def closest(scorer: Scorer, users: int, count: int, among: np.ndarray | None = N
 
     Equal scores stay or go together, so the order of the users decides nothing.
     """
-    allowed = np.ones(users, bool) if among is None else np.isin(np.arange(users), among)
-    longest = min(_ROOM_FOR_EQUALS * count + 1, users)
     parts = []
-    for start, stop in row_blocks(users, users):
-        block = np.maximum(scorer.rows(start, stop), 0) * allowed
-        np.fill_diagonal(block[:, start:], 0)
-        # Selection is slow on rows of mostly equal numbers, where sorting is not.
-        best = np.sort(block, axis=1)[:, -longest:]
-        block *= (block >= best[:, [-min(count, longest)]]) & (block > best[:, [0]])
+    for _, block in _best_scores(scorer, users, count, among):
+        crowded = np.count_nonzero(block, axis=1) > _ROOM_FOR_EQUALS * count
+        rows = block[crowded]
+        block[crowded] = rows * (rows > rows.min(axis=1, where=rows > 0, initial=np.inf)[:, None])
         parts.append(sparse.csr_array(block))
     return sparse.vstack(parts, format="csr")
+
+
+def match_totals(scorer: Scorer, users: int, count: int) -> np.ndarray:
+    """For each user, the summed scores of their `count` best matches and of those who chose them.
+
+    Nothing is stored, so a crowd of equal matches counts in full.
+    """
+    totals = np.zeros(users)
+    for start, block in _best_scores(scorer, users, count, None):
+        totals += block.sum(axis=0)
+        totals[start : start + len(block)] += block.sum(axis=1)
+    return totals
 
 
 def normalised(matches: Any) -> Any:
@@ -51,3 +60,16 @@ def directions(matrix: Any, rank: int, power: int = 1) -> np.ndarray:
     rows = left * (singular / singular[0]) ** power
     squares = np.vecdot(rows, rows)
     return np.asarray(scale_rows(rows, reciprocal(np.sqrt(squares + _SHRINK * squares.mean()))))
+
+
+def _best_scores(
+    scorer: Scorer, users: int, count: int, among: np.ndarray | None
+) -> Iterator[tuple[int, np.ndarray]]:
+    """(first row, rows) with zeros in place of all that is below each row's `count`-th best."""
+    allowed = True if among is None else np.isin(np.arange(users), among)
+    for start, stop in row_blocks(users, users):
+        block = np.maximum(scorer.rows(start, stop), 0) * allowed
+        np.fill_diagonal(block[:, start:], 0)
+        # Selection is slow on rows of mostly equal numbers, where sorting is not.
+        block *= block >= np.sort(block, axis=1)[:, [-min(count, users)]]
+        yield start, block

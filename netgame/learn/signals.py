@@ -10,7 +10,7 @@ from netgame.core.arrays import entry_rows, with_data
 from netgame.core.limits import row_blocks
 from netgame.core.ranking import Scorer
 from netgame.learn.correlation import Correlation
-from netgame.learn.neighbours import closest, directions, normalised
+from netgame.learn.neighbours import closest, directions, match_totals, normalised
 from netgame.learn.products import ProductScorer, reciprocal, scale_rows
 from netgame.learn.terms import Saturated, SparseScores, root_mean_square
 from netgame.learn.workspace import Workspace
@@ -72,7 +72,7 @@ def _from_records(workspace: Workspace) -> Signals:
     likeness = ProductScorer(_unit_rows(weighted(np.exp(preference) * rarity)))
     alike = closest(likeness, users, _MANY)
     rare_graph = normalised(closest(ProductScorer(rare), users, _FEW))
-    rivals = closest(ProductScorer(scale_rows(rare, reciprocal(counts**0.25))), users, _MANY)
+    rivals = match_totals(ProductScorer(scale_rows(rare, reciprocal(counts**0.25))), users, _MANY)
     taste = _unit_rows(weighted(np.exp(keenness / 2) * holders**-0.25 * (holders > 1)))
     shared = ProductScorer(weighted(np.exp(keenness / 2) * holders**-0.25))
     agreement = ProductScorer(weighted(preference * holders**-0.25))
@@ -84,9 +84,9 @@ def _from_records(workspace: Workspace) -> Signals:
         "circle": ProductScorer(directions(rare_graph, _RANK, power=2)),
     }
     per_user = {
-        "activity": _log_relative(counts),
+        "activity": _log_relative(counts, floor=0.1),
         "rarity": _log_relative(average(rarity), floor=0.01),
-        "rivals": _log_relative(rivals.sum(axis=0) + rivals.sum(axis=1)),
+        "rivals": _log_relative(rivals),
         "crowd": _log_relative(alike.sum(axis=1) * reciprocal(np.diff(alike.indptr))),
         "keenness": average(keenness),
         "spread": np.sqrt(average(preference**2)),
