@@ -13,6 +13,8 @@ from netgame.core.errors import require_choice
 # Blue and red are from Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072B2"
 RED = "#D55E00"
+GREEN = "#009E73"
+DARK_GREY = "#666666"
 BLACK = "#000000"
 GREY = "#D0D0D0"
 WHITE = "#FFFFFF"
@@ -49,26 +51,26 @@ def literal_text() -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "fontfamily": list(_installed_families())}
 
 
-def id_labels(ids: Iterable[str]) -> list[str]:
+def id_labels(ids: Iterable[str], length: int = _LABEL_LENGTH) -> list[str]:
     """Short labels that can be drawn. If two would look alike, all get their position from 1."""
-    labels = [_label(str(name)) for name in ids]
+    labels = [_label(str(name), length) for name in ids]
     if len(set(labels)) == len(labels):
         return labels
     return [f"{label} #{position}" for position, label in enumerate(labels, 1)]
 
 
-def _label(name: str) -> str:
+def _label(name: str, length: int) -> str:
     pieces = [_drawable(character) for character in name]
-    if sum(map(len, pieces)) <= _LABEL_LENGTH:
+    if sum(map(len, pieces)) <= length:
         return "".join(pieces)
-    head, tail = _fitting(pieces), _fitting(pieces[::-1])[::-1]
+    head, tail = _fitting(pieces, length), _fitting(pieces[::-1], length)[::-1]
     return "".join([*head, "…", *tail])
 
 
-def _fitting(pieces: list[str]) -> list[str]:
+def _fitting(pieces: list[str], length: int) -> list[str]:
     """The leading pieces that fill half a label."""
-    kept = pieces[: _LABEL_LENGTH // 2]
-    while len(kept) > 1 and sum(map(len, kept)) >= _LABEL_LENGTH // 2:
+    kept = pieces[: length // 2]
+    while len(kept) > 1 and sum(map(len, kept)) >= length // 2:
         kept.pop()
     return kept
 

@@ -1,0 +1,40 @@
+"""The audit as a page, for a privacy officer who has not read the paper."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from netgame import __version__
+from netgame.audit.roa import LABOUR_COSTS
+from netgame.core.stored import check_stamp
+from netgame.report import leak_plots
+from netgame.report.page import inline_svg, render
+
+_NEWEST_RECORD = 1
+
+
+def audit_page(record: Mapping[str, Any], *, before: Mapping[str, Any] | None = None) -> str:
+    """The HTML report of `Audit.to_record()`. It names users only if the record does.
+
+    before: the record of the original table's audit, to show what its release changed.
+    """
+    check_stamp(record, "audit", _NEWEST_RECORD)
+    figures = {
+        "estimators": leak_plots.plot_estimators(record),
+        "precision": leak_plots.plot_precision(record),
+        "roc": leak_plots.plot_roc(record),
+        "roa": leak_plots.plot_return_on_attack(record),
+        "exposure": leak_plots.plot_exposure(record),
+    }
+    if before is not None:
+        check_stamp(before, "audit", _NEWEST_RECORD)
+        figures["before_after"] = leak_plots.plot_before_after(before, record)
+    return render(
+        "audit.html",
+        record={"command": None, "gate": None, **record},
+        before=before,
+        is_release=any(part is not None for part in (before, record["card"], record["utility"])),
+        order=leak_plots.ranked(record),
+        plots={name: inline_svg(figure) for name, figure in figures.items()},
+        labour_costs=LABOUR_COSTS,
+        version=__version__,
+    )
