@@ -5,7 +5,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("hnl", "identify", "noise", "release")
+NAMES = ("hnl", "identify", "noise", "release", "audit")
 
 
 def main() -> None:

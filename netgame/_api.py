@@ -1,5 +1,9 @@
 """The names that `import netgame` offers. Each one is a promise to keep it working."""
 
+from netgame.audit.auditing import audit_ties
+from netgame.audit.figures import Figures
+from netgame.audit.result import Audit
+from netgame.audit.roa import AttackCosts, return_on_attack
 from netgame.core.actions import Actions
 from netgame.core.errors import (
     BudgetError,
@@ -26,12 +30,18 @@ from netgame.identify.witness import find_witness
 from netgame.io.graphs import read_graph
 from netgame.io.tables import read_actions, read_records
 from netgame.io.writers import write_actions, write_graph
-from netgame.learn.correlation import Correlation
+from netgame.learn.activity import Activity
+from netgame.learn.correlation import Correlation, Cosine, Spearman
+from netgame.learn.ensemble import Ensemble
 from netgame.learn.estimator import learn_ties
 from netgame.learn.game_fit import GameFit
+from netgame.learn.glasso import GraphicalLasso
 from netgame.learn.hnl import HNL
 from netgame.learn.independent import Independent
-from netgame.learn.overlap import AdamicAdar
+from netgame.learn.informed import Informed
+from netgame.learn.overlap import AdamicAdar, ResourceAllocation, SharedItems, TfIdf
+from netgame.learn.partial import PartialCorrelation
+from netgame.learn.smooth import SmoothSignals
 from netgame.privacy.card import Card
 from netgame.privacy.ledger import Ledger
 from netgame.privacy.releasing import Release, release
@@ -44,30 +54,40 @@ from netgame.privacy.settings import (
     Mechanism,
     Reassign,
 )
+from netgame.workflows.audit_files import write_audit
 from netgame.workflows.game_folder import read_game, write_game
 from netgame.workflows.publish import read_card
 
 __all__ = [
     "HNL",
     "Actions",
+    "Activity",
     "AdamicAdar",
+    "AttackCosts",
+    "Audit",
     "Bounds",
     "BudgetError",
     "Card",
     "Correlation",
+    "Cosine",
     "Direct",
     "EdgeRand",
+    "Ensemble",
     "Equilibrium",
+    "Figures",
     "GameFit",
     "Graph",
+    "GraphicalLasso",
     "Identification",
     "Independent",
     "Indirect",
+    "Informed",
     "InputError",
     "LapGraph",
     "Ledger",
     "Mechanism",
     "NetgameError",
+    "PartialCorrelation",
     "Platform",
     "QuadraticGame",
     "RankedTies",
@@ -75,8 +95,14 @@ __all__ = [
     "Records",
     "Recovery",
     "Release",
+    "ResourceAllocation",
+    "SharedItems",
+    "SmoothSignals",
+    "Spearman",
+    "TfIdf",
     "TooLargeError",
     "UnstableGameError",
+    "audit_ties",
     "dense_equilibrium",
     "feasible_ranges",
     "find_witness",
@@ -91,12 +117,14 @@ __all__ = [
     "recover_nonnegative",
     "recover_weights",
     "release",
+    "return_on_attack",
     "simulate_game",
     "simulate_platform",
     "solve_game",
     "sparse_equilibrium",
     "spectral_radius",
     "write_actions",
+    "write_audit",
     "write_game",
     "write_graph",
 ]

@@ -1,9 +1,9 @@
 import subprocess
 import sys
-
-import pandas as pd
+from pathlib import Path
 
 import netgame as ng
+from netgame.workflows.publish import verify_release
 
 
 def run_python(code):
@@ -30,7 +30,15 @@ def test_version(netgame):
     assert netgame("--version").out == f"netgame {ng.__version__}\n"
 
 
-def test_the_demo_counts_the_true_ties_in_its_own_files(netgame):
+def test_the_demos_release_leaks_less_and_its_files_hold_together(netgame):
     record = netgame("demo", "--out", "demo", "--json").json
-    found = pd.read_csv("demo/ties.csv").merge(pd.read_csv("demo/friends.csv"))
-    assert record["found"] == len(found) > 10 * record["by_chance"]
+    assert record["before"]["precision"] > 2 * record["after"]["precision"]
+    verify_release(ng.read_card("demo/release"), "demo/release/release.csv")
+    assert ng.read_actions("demo/actions.csv").shape[0] == record["card"]["users"]
+    assert "imulated" in Path("demo/report.html").read_text()
+
+
+def test_the_demo_replaces_nobodys_files(netgame):
+    Path("actions.csv").write_text("mine")
+    assert netgame("demo", "--out", ".").code == 2
+    assert Path("actions.csv").read_text() == "mine"

@@ -1,6 +1,5 @@
-"""`netgame demo`: the main job on made-up data."""
+"""`netgame demo`: the whole story on made-up data."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -15,21 +14,27 @@ def demo(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Learn the friendships of a simulated review platform.
+    """Audit a simulated review platform, protect it, and audit the release.
 
     \b
     Example:
       netgame demo --out demo
     """
-    from netgame.io.atomic import check_output
     from netgame.workflows.demo import run_demo
 
-    check_output(out, folder=True)
     with progress_bars() as progress:
-        result = run_demo(out, seed=seed, progress=progress)
+        story = run_demo(out, seed=seed, progress=progress)
+    before, after = story.before.to_record(), story.after.to_record()
+    card, utility = after["card"], after["utility"]
     text = (
-        f"A simulated platform has {result.users:,} users and {result.ties:,} friendships.\n"
-        f"From review lengths alone, {result.found:,} of HNL's {result.guesses:,} best guesses are "
-        f"true ties; chance gives {result.by_chance:.0f}.\nThe data and the guesses are in {out}."
+        f"A simulated platform has {before['users']:,} users, {before['entries']:,} reviews and "
+        f"{before['ties']:,} friendships.\n\n"
+        f"1. Publish the review lengths as they are.\n   {before['verdict']}\n"
+        f"2. Reassign the reviews' authors, at epsilon {card['epsilon']:g} a review.\n"
+        f"   Each place keeps its reviews; users' totals are off by "
+        f"{utility['user_total_error']:.0%}.\n"
+        f"3. Publish that instead.\n   {after['verdict']}\n\n"
+        f"Open {out / 'report.html'} for the report."
     )
-    show_result(as_json, {"simulated": True, **asdict(result)}, text)
+    record = {"simulated": True, "before": before["worst"], "after": after["worst"], "card": card}
+    show_result(as_json, record, text)

@@ -11,14 +11,17 @@ from typing import Annotated
 import typer
 
 from netgame import __version__
+from netgame.cli.audit import audit
 from netgame.cli.console import notices_on_stderr, say
 from netgame.cli.demo import demo
 from netgame.cli.identify import identify
 from netgame.cli.learn import learn
 from netgame.cli.ledger import ledger
 from netgame.cli.release import release
+from netgame.cli.roa import roa
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
+from netgame.cli.tradeoff import tradeoff
 from netgame.core.errors import InputError, NetgameError
 
 app = typer.Typer(
@@ -32,6 +35,9 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(learn)
 app.command()(identify)
+app.command()(audit)
+app.command()(tradeoff)
+app.command()(roa)
 app.add_typer(release, name="release")
 app.command()(simulate)
 app.command()(solve)

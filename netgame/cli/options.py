@@ -13,6 +13,7 @@ ActionsFile = Annotated[
         metavar="ACTIONS", help="Behaviour: a row per record (user, item, value) or a row per user."
     ),
 ]
+TruthFile = Annotated[Path, typer.Option(metavar="GRAPH", help="The true ties.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Device = Annotated[
     Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute; auto prefers a GPU.")

@@ -15,15 +15,18 @@ from netgame.io.spelling import as_written
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
-def read_ids(path: PathLike) -> pd.Index:
-    """The distinct ids in a file, sorted. Spaces and commas within a line belong to its id."""
+def read_ids(path: PathLike, *, keep_order: bool = False) -> pd.Index:
+    """The distinct ids in a file, sorted, or all of them in order with `keep_order`.
+
+    Spaces and commas within a line belong to its id.
+    """
     lines = [line.strip() for line in read_text(path).split("\n")]
     cells = [_unquoted(line) for line in lines if not COMMENT.match(line)]
     cells = [cell for cell in cells if cell.strip()]
     skipped = f", below the header {cells.pop(0)!r}" if cells and _is_header(cells[0]) else ""
-    _, ids = encode(as_written(cells), "listed")
+    codes, ids = encode(as_written(cells), "listed")
     log.info(f"Read {path}: {len(ids):,} ids{skipped}.")
-    return ids
+    return ids[codes] if keep_order else ids
 
 
 def _unquoted(line: str) -> str:

@@ -1,38 +1,46 @@
-"""The main job on a simulated platform, where the true ties are known."""
+"""The whole story on a simulated platform: audit it, protect it, and audit the release."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from netgame.audit.auditing import audit_ties
+from netgame.audit.result import Audit
+from netgame.core.errors import InputError
 from netgame.core.feedback import Progress, no_progress
-from netgame.core.ranking import top_pairs
 from netgame.game.platform import simulate_platform
-from netgame.io.atomic import atomic_folder
-from netgame.io.writers import write_actions, write_frame, write_graph
-from netgame.learn.estimator import learn_ties
+from netgame.io.atomic import atomic_folder, check_output
+from netgame.privacy.releasing import release
+from netgame.privacy.settings import Reassign
+from netgame.workflows.audit_files import write_audit
+from netgame.workflows.game_folder import write_platform
+from netgame.workflows.publish import publish
 
-_USERS, _ITEMS, _GUESSES = 1500, 10_000, 1000
+_USERS, _ITEMS, _EPSILON = 1000, 7000, 5.0
+_NAMES = ("actions.csv", "friends.csv", "release", "before", "audit.json", "report.html")
 
 
 @dataclass(frozen=True)
-class DemoResult:
-    """How many of the best guesses were real friendships."""
+class Demo:
+    """The audits of the table and of its release."""
 
-    users: int
-    ties: int
-    guesses: int
-    found: int
-    by_chance: float
+    before: Audit
+    after: Audit
 
 
-def run_demo(folder: Path, *, seed: int, progress: Progress = no_progress) -> DemoResult:
-    """Simulate a platform, learn its ties from the reviews alone, and save all three."""
+def run_demo(folder: Path, *, seed: int, progress: Progress = no_progress) -> Demo:
+    """Write the platform, its audit (before/), a release (release/) and the release's audit."""
+    check_output(folder, folder=True)
+    is_earlier_demo = (folder / "platform.json").exists() and (folder / "before").exists()
+    if not is_earlier_demo and (taken := [name for name in _NAMES if (folder / name).exists()]):
+        raise InputError(f"The demo would replace {folder / taken[0]}. Name an empty folder.")
     platform = simulate_platform(_USERS, _ITEMS, seed=seed)
-    ties = learn_ties(platform.actions, progress=progress)
-    i, j, _ = top_pairs(ties.fit, ties.users, _GUESSES)
+    table, friends = platform.actions, platform.graph
+    before = audit_ties(table, friends, seed=seed, progress=progress)
+    made = release(table, Reassign(epsilon=_EPSILON), users=table.users, items=table.items)
     with atomic_folder(folder) as draft:
-        write_actions(platform.actions, draft / "actions.csv")
-        write_graph(platform.graph, draft / "friends.csv")
-        write_frame(ties.top(_GUESSES), draft / "ties.csv")
-    total = platform.graph.tie_count
-    found = int((platform.graph.weights[i, j] > 0).sum())
-    return DemoResult(_USERS, total, _GUESSES, found, _GUESSES * 2 * total / _USERS / (_USERS - 1))
+        write_platform(platform, draft, {"users": _USERS, "items": _ITEMS, "seed": seed})
+        card = publish(made.card, lambda: made.data, draft / "release")
+        after = audit_ties(made, friends, card=card, original=table, seed=seed, progress=progress)
+        record = write_audit(before, draft / "before", additions={"simulated": True})
+        write_audit(after, draft, additions={"simulated": True}, before=record)
+    return Demo(before, after)

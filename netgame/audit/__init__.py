@@ -1,0 +1,1 @@
+"""Measuring how many true ties an outsider could guess from what is published."""

@@ -1,0 +1,89 @@
+"""Who is exposed, and which items give the ties away."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from netgame.core.actions import Actions
+from netgame.core.arrays import entry_rows, with_data
+from netgame.core.graph import Graph
+from netgame.core.limits import row_blocks
+from netgame.core.ranking import Scorer, top_pairs
+
+GUESSES_PER_USER = 10
+_LISTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """What one estimator's guesses reveal about each user, and through which items."""
+
+    estimator: str
+    users: pd.DataFrame  # user, ties, found (true ties among their ten best guesses); most first
+    items: pd.DataFrame  # item, users, ties (its share of the true ties in the top list)
+
+    def to_record(self, *, show_ids: bool) -> dict[str, Any]:
+        """The counts and the leading items. Users are named only with `show_ids`."""
+        tied, users = self.users[self.users.ties > 0], len(self.users)
+        guesses = min(GUESSES_PER_USER, users - 1)
+        found = np.floor(tied.found + 1e-9).astype(int)
+        leading = tied.head(_LISTED) if show_ids else tied.head(_LISTED).drop(columns="user")
+        return {
+            "estimator": self.estimator,
+            "guesses_per_user": guesses,
+            "users_with_ties": len(tied),
+            "users_exposed": int((found > 0).sum()),
+            "users_by_ties_found": np.bincount(found, minlength=guesses + 1).tolist(),
+            "mean_found": float(tied.found.mean()),
+            "mean_found_by_chance": float(tied.ties.mean() * guesses / (users - 1)),
+            "most_exposed": leading.to_dict("records"),
+            "items": self.items.head(_LISTED).to_dict("records"),
+        }
+
+
+def find_exposure(
+    name: str, scorer: Scorer, truth: Graph, table: Actions | None, guesses: int
+) -> Exposure:
+    """The exposure under one scorer. Items are credited from the records in `table`, if any."""
+    degrees = np.diff(truth.weights.indptr)
+    users = pd.DataFrame({"user": truth.users, "ties": degrees, "found": _found(scorer, truth)})
+    users = users.sort_values("found", ascending=False, kind="stable", ignore_index=True)
+    items = pd.DataFrame({"item": [], "users": [], "ties": []})
+    if table is not None and table.entries < table.shape[0] * table.shape[1]:
+        i, j, _ = top_pairs(scorer, truth.users, guesses)
+        hit = truth.weights[i, j] > 0
+        items = _credit_items(table, i[hit], j[hit])
+    return Exposure(name, users, items)
+
+
+def _found(scorer: Scorer, truth: Graph) -> np.ndarray:
+    """Expected true ties among each user's best guesses, equal scores taken in random order."""
+    size = len(truth.users)
+    guesses, found = min(GUESSES_PER_USER, size - 1), np.zeros(size)
+    for start, stop in row_blocks(size, size):
+        block = np.array(scorer.rows(start, stop), dtype=np.float64)
+        block[np.arange(stop - start), np.arange(start, stop)] = -np.inf
+        cut = np.partition(block, -guesses, axis=1)[:, -guesses]
+        share = (guesses - (block > cut[:, None]).sum(axis=1)) / (block == cut[:, None]).sum(axis=1)
+        ties = truth.weights[start:stop]
+        rows = entry_rows(ties)
+        scores = block[rows, ties.indices]
+        worth = (scores > cut[rows]) + (scores == cut[rows]) * share[rows]
+        found[start:stop] = np.bincount(rows, worth, stop - start)
+    return found
+
+
+def _credit_items(table: Actions, i: np.ndarray, j: np.ndarray) -> pd.DataFrame:
+    """Share out each found tie among the items that its two users have, rarer ones first."""
+    cells = table.to_scipy()
+    popularity = np.bincount(cells.indices, minlength=table.shape[1])
+    present = with_data(cells, np.ones(cells.nnz))
+    shared = sparse.csr_array(present[i].multiply(present[j]))
+    shared = with_data(shared, 1 / popularity[shared.indices])
+    shares = shared.data / shared.sum(axis=1)[entry_rows(shared)]
+    credit = np.bincount(shared.indices, shares, table.shape[1])
+    items = pd.DataFrame({"item": table.items, "users": popularity, "ties": credit})
+    return items[credit > 0].sort_values("ties", ascending=False, kind="stable", ignore_index=True)
