@@ -50,13 +50,15 @@ def record_chances(values: np.ndarray, noise: CellNoise) -> np.ndarray:
     popularity = _rates(item_counts, ratios)
     evidence = ratios.astype(np.float32)[codes]
     prior = _with_activity(popularity.astype(np.float32), evidence)
-    return posterior(_with_tastes(prior, posterior(prior, evidence)), evidence)
+    return posterior(_with_tastes(prior, evidence), evidence)
 
 
 def posterior(prior: np.ndarray, ratio: np.ndarray) -> np.ndarray:
     """Bayes' rule, from a prior chance and a likelihood ratio."""
     weighted = prior * ratio
-    weighted /= weighted + (1 - prior)
+    total = 1 - prior
+    total += weighted
+    weighted /= total
     return np.asarray(weighted)
 
 
@@ -112,16 +114,19 @@ def _with_activity(popularity: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     return prior
 
 
-def _with_tastes(prior: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def _with_tastes(prior: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """The prior, moved towards what a few shared tastes predict from the user's other cells."""
-    rank = min(_TASTES, min(chances.shape) // 10)
+    rank = min(_TASTES, min(prior.shape) // 10)
     if rank == 0:
         return prior
     spread = prior.mean(axis=0) ** 0.25
-    surprise = (chances - prior) / spread
+    surprise = (posterior(prior, evidence) - prior) / spread
     users, strengths, items = randomized_svd(surprise, rank, n_iter=3, random_state=0)
     # A cell must not vouch for itself, through its user's tastes or through its item's.
     surprise *= np.add.outer((users**2).sum(axis=1), (items**2).sum(axis=0))
-    predicted = prior + ((users * strengths) @ items - surprise) * spread
-    mixed = (1 - _TASTE_SHARE) * prior + _TASTE_SHARE * predicted.clip(0, _LIKELIEST)
-    return np.asarray(mixed)
+    shift = np.subtract((users * strengths) @ items, surprise, out=surprise)
+    shift *= spread
+    np.maximum(shift, -prior, out=shift)
+    shift *= _TASTE_SHARE
+    shift += prior
+    return np.asarray(shift.clip(0, _LIKELIEST, out=shift))

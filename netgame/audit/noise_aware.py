@@ -85,11 +85,13 @@ class RecoveredOverlap:
     """Shared items, counted by each cell's chance of holding a true record."""
 
     source: Source
-    per_activity: bool
+    beyond: str | None  # what is taken out: "popularity", "activity" or nothing
 
     @property
     def name(self) -> str:
-        return f"noise-aware {self.source.label}" + " per activity" * self.per_activity
+        return f"noise-aware {self.source.label}" + (
+            f" beyond {self.beyond}" if self.beyond else ""
+        )
 
     def cost(self, shape: tuple[int, int]) -> Cost:
         return self.source.cost(shape)
@@ -99,7 +101,7 @@ class RecoveredOverlap:
 
     def fit(self, workspace: Workspace) -> Scorer:
         chances = workspace.cached(self.source, lambda: self.source.chances(workspace))
-        return soft_overlap(chances, per_activity=self.per_activity)
+        return soft_overlap(chances, self.beyond)
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,9 @@ def counter_steps(workspace: Workspace, card: Card | None) -> tuple[Estimator, .
 
 
 def _overlaps(source: Source) -> tuple[Estimator, ...]:
-    return RecoveredOverlap(source, per_activity=False), RecoveredOverlap(source, per_activity=True)
+    """Where every cell has some chance, the plain overlap would be mostly that background."""
+    plain = (None,) if isinstance(source, MovedRecords) else ()
+    return tuple(RecoveredOverlap(source, beyond) for beyond in (*plain, "popularity", "activity"))
 
 
 def _cell_noise(cells: np.ndarray, card: Card | None) -> CellNoise | None:

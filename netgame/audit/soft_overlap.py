@@ -38,19 +38,20 @@ class CentredProducts:
         return np.asarray(products * (self._scales[i] * self._scales[j]))
 
 
-def soft_overlap(chances: Any, *, per_activity: bool) -> Scorer:
-    """Overlap beyond what popularity explains, rare items counting for more.
+def soft_overlap(chances: Any, beyond: str | None) -> Scorer:
+    """Expected shared items, rare ones counting for more, less what `beyond` explains.
 
-    `per_activity` also takes out what the two users' activity explains. That wins where a few
-    users are far busier than the rest, and loses where busy users really have more ties.
+    "popularity" takes out the items' popularity, and "activity" the two users' activity as well.
+    That wins where a few users are far busier than the rest, and loses where they have more ties.
     """
     users = chances.shape[0]
     holders = chances.sum(axis=0, dtype=np.float64)
-    if per_activity:
+    if beyond == "activity":
         weights, power = (holders + 2) ** -0.25, 0.25
         shares = chances.sum(axis=1, dtype=np.float64) / (holders.sum() or 1.0)
     else:
-        weights, power, shares = np.log(holders + 2) ** -0.5, 0.0, np.full(users, 1 / users)
+        weights, power = np.log(holders + 2) ** -0.5, 0.0
+        shares = np.full(users, 1 / users if beyond else 0.0)
     scorer = CentredProducts(scale_columns(chances, weights), shares, holders * weights, power)
     return scorer if sparse.issparse(chances) else held(scorer, users)
 

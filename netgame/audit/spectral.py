@@ -67,7 +67,7 @@ def filtered_correlation(vectors: np.ndarray, gains: np.ndarray) -> Scorer:
 
 
 def unmixed(table: np.ndarray) -> np.ndarray:
-    """Close to the noisy benefits behind an indirect release, each item at unit noise.
+    """Close to the noisy benefits behind an indirect release, at unit noise for each item and user.
 
     The release is MB for one symmetric M = (I − βG)⁻¹. Most cells of B are independent noise, so
     the users' covariance is near M², and its inverse square root takes the mixing out again.
@@ -79,8 +79,10 @@ def unmixed(table: np.ndarray) -> np.ndarray:
     shrink = 1 - np.sqrt(ridge / (values + ridge))
     table -= (vectors * shrink) @ (vectors.T @ table)
     table -= np.median(table, axis=0)
-    depths = np.linalg.norm(np.minimum(table, 0), axis=0) * np.sqrt(2 / len(table))
-    return np.asarray(scale_columns(table, reciprocal(depths)))
+    for axis in (0, 1):  # records lie above the median, so the cells below it show the noise
+        variances = 2 * np.mean(np.minimum(table, 0) ** 2, axis=axis, keepdims=True)
+        table *= reciprocal(np.sqrt(variances))
+    return table
 
 
 def _logged(values: np.ndarray, transform: str) -> np.ndarray:
