@@ -11,14 +11,15 @@ from netgame.core.limits import row_blocks
 _LIST_LENGTH = 20
 _TEST_SHARE, _LEAST_TESTED, _MOST_TESTED = 0.2, 5, 1000
 _LEAST_ITEMS = 10
-_THRESHOLDS = (12.0, 8.0, 6.0, 5.0, 4.5, 4.0, 3.5, 3.0, 2.5, 2.0, 1.5)  # mean depths of the noise
+_THRESHOLDS = (20.0, 12.0, 8.0, 6.0, 5.0, 4.0, 3.5, 3.0, 2.5, 2.0, 1.5)  # mean depths of the noise
+_DOUBT = 3.0  # standard errors of an item's count of false cells
 
 
 def likely_records(table: Any) -> Any:
     """The cells that a consumer would take for records, as CSR. An absent cell is worth 0.
 
-    Noise is as often below −t as above t. Each item takes the lowest threshold t at which at
-    least half of what passes is therefore real, in that item or in the table as a whole.
+    Noise is as often below −t as above t. That gives the threshold t that keeps the most real
+    cells net of false ones. An item takes a lower t than the table's if it clearly gains by it.
     """
     if sparse.issparse(table):
         return table
@@ -33,12 +34,10 @@ def likely_records(table: Any) -> Any:
         for step, level in enumerate(levels.tolist()):
             passing[step] += (block > level).sum(axis=0, dtype=np.int32)
             mirrored[step] += (block < -level).sum(axis=0, dtype=np.int32)
-    usual = mirrored.mean(axis=1, keepdims=True)
-    is_clean = passing >= 2 * (np.maximum(mirrored, usual) + 1)
-    # The table as a whole is judged band by band, or its clear records would excuse any noise.
-    bands, noise = (np.diff(counts.sum(axis=1), prepend=0) for counts in (passing, mirrored))
-    is_clean |= np.logical_and.accumulate(bands >= 2 * noise)[:, None]
-    cells = np.nonzero(table > np.where(is_clean, levels[:, None], np.inf).min(axis=0))
+    overall = levels[np.argmax((passing - 2 * mirrored).sum(axis=1))]
+    noise = np.maximum(mirrored, mirrored.mean(axis=1, keepdims=True))
+    own = levels[np.argmax(passing - 2 * noise - _DOUBT * np.sqrt(noise), axis=0)]
+    cells = np.nonzero(table > np.minimum(own, overall))
     return sparse.csr_array((table[cells], cells), shape=table.shape)
 
 
