@@ -70,7 +70,6 @@ def audit_ties(
     utility = subject.utility(seed)
     run = _Run(everyone, hidden if known and hidden.is_scorable else None, resamples, seed)
 
-    informed = None
     if isinstance(subject.published, Graph):
         scorers = noise_aware.graph_scorers(subject.published, subject.card)
         jobs = {name: _ready(scorer) for name, scorer in scorers.items()}
@@ -81,14 +80,15 @@ def audit_ties(
             estimators = panel.standard_estimators(subject.estimator_transform)
         chosen = {**estimators, **{step.name: step for step in counters}, **(extra or {})}
         jobs = panel.fits(workspace, chosen)
-        if run.hidden is not None:
-            informed = Informed(known=_ties_among(subject.truth, is_known), extra=counters)
     for done, (name, fit) in enumerate(jobs.items()):
         progress("Auditing", done, len(jobs) + 1)
         run.judge(name, fit)
-    if informed is not None:
-        run.judge_informed(lambda: fit_estimator(informed, workspace).fit)
-    elif known and run.hidden is None:
+    if not isinstance(subject.published, Graph):
+        given = _ties_among(subject.truth, is_known)
+        run.judge_informed(
+            lambda: fit_estimator(Informed(known=given, extra=counters), workspace).fit
+        )
+    if known and run.hidden is None:
         run.skipped["informed"] = "The users outside the known share have no ties to score."
     progress("Auditing", 1, 1)
 

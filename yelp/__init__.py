@@ -1,0 +1,1 @@
+"""The paper's Yelp study, on netgame's public API."""
