@@ -17,15 +17,18 @@ if TYPE_CHECKING:
 Record = Mapping[str, Any]
 
 _SIZE = (5.2, 3.9)
-_NAME_LENGTH = 26
+_NAME_LENGTH = 40
+_HALF_WIDTH = 26  # the longest name that fits a legend of two columns
 _LEADERS = ((RED, "-"), (BLUE, "--"), (GREEN, "-."))  # the dashes survive a monochrome printer
 _CHANCE: dict[str, Any] = {"color": BLACK, "linestyle": ":", "linewidth": 1.3}
 
 
-def ranked(record: Record, metric: str = "precision") -> list[str]:
-    """The estimators' names, best on `metric` first."""
+def ranked(record: Record) -> list[str]:
+    """The estimators' names, best headline precision first."""
     rows = record["estimators"]
-    return sorted(rows, key=lambda name: (-rows[name][metric], -rows[name]["average_precision"]))
+    return sorted(
+        rows, key=lambda name: (-rows[name]["precision"], -rows[name]["average_precision"])
+    )
 
 
 def plot_estimators(audit: "Audit | Record") -> Figure:
@@ -33,7 +36,7 @@ def plot_estimators(audit: "Audit | Record") -> Figure:
     record = _record(audit)
     names = ranked(record)
     rows = [record["estimators"][name] for name in names]
-    figure, axes = _axes(f"Real ties among the {record['guesses']:,} best guesses", "")
+    figure, axes = _axes(f"Real ties in the top {record['guesses']:,}", "")
     figure.set_figheight(1.3 + 0.21 * len(names))
     places = np.arange(len(names))
     intervals = np.array([row["intervals"]["precision"] for row in rows], dtype=float)
@@ -41,9 +44,10 @@ def plot_estimators(audit: "Audit | Record") -> Figure:
     axes.hlines(places, *intervals.T, colors=colours, alpha=0.45, linewidth=3)
     axes.scatter([row["precision"] for row in rows], places, s=24, c=colours, zorder=3)
     axes.axvline(record["chance"]["precision"], label="chance", **_CHANCE)
-    axes.set_yticks(places, id_labels(names, _NAME_LENGTH), **literal_text())
+    axes.set_yticks(places, id_labels(names, _NAME_LENGTH), fontsize=9, **literal_text())
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(figure, axes)
     return figure
@@ -66,7 +70,7 @@ def plot_roc(audit: "Audit | Record") -> Figure:
     record = _record(audit)
     figure, axes = _axes("Unconnected pairs wrongly picked (false positives)", "Real ties found")
     rates = record["curves"]["false_positive_rates"]
-    _draw_panel(axes, rates, record["curves"]["recall"], ranked(record, "auc"))
+    _draw_panel(axes, rates, record["curves"]["recall"], ranked(record))
     axes.plot(rates, rates, label="chance", **_CHANCE)
     axes.set(xscale="log", xlim=(rates[0], 1), ylim=(0, 1.02))
     axes.xaxis.set_major_formatter(lambda rate, _: percent(rate).replace(".0%", "%"))
@@ -170,8 +174,9 @@ def _draw_panel(axes: Axes, across: list[float], curves: Record, names: list[str
 def _legend(figure: Figure, axes: Axes) -> None:
     """Name the labelled lines. Names go in afterwards, or one with a leading _ would be dropped."""
     lines = [line for line in axes.lines if line.get_label()]
+    columns = 1 if any(len(str(line.get_label())) > _HALF_WIDTH for line in lines) else 2
     legend = figure.legend(
-        lines, ["line"] * len(lines), loc="outside lower center", ncols=2, frameon=False
+        lines, ["line"] * len(lines), loc="outside lower center", ncols=columns, frameon=False
     )
     for text, line in zip(legend.get_texts(), lines, strict=True):
         text.set(text=line.get_label(), fontsize=9, **literal_text())

@@ -11,6 +11,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from netgame.report.formats import FORMATS
+from netgame.report.plain_words import describe_method
 from netgame.report.style import figure_bytes
 
 
@@ -56,5 +57,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(FORMATS)
+    environment.filters.update(FORMATS, describe_method=describe_method)
     return environment
