@@ -39,9 +39,9 @@ def plot_estimators(audit: "Audit | Record") -> Figure:
     figure, axes = _axes(f"Real ties in the top {record['guesses']:,}", "")
     figure.set_figheight(1.3 + 0.21 * len(names))
     places = np.arange(len(names))
-    intervals = np.array([row["intervals"]["precision"] for row in rows], dtype=float)
+    low, high = np.array([row["intervals"]["precision"] for row in rows], dtype=float).T
     colours = [RED] + [BLUE] * (len(names) - 1)
-    axes.hlines(places, *intervals.T, colors=colours, alpha=0.45, linewidth=3)
+    axes.hlines(places, low, high, colors=colours, alpha=0.45, linewidth=3)
     axes.scatter([row["precision"] for row in rows], places, s=24, c=colours, zorder=3)
     axes.axvline(record["chance"]["precision"], label="chance", **_CHANCE)
     axes.set_yticks(places, id_labels(names, _NAME_LENGTH), fontsize=9, **literal_text())
@@ -150,7 +150,7 @@ def _log_counts(axes: Axes) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _short_count(number: float, _: int) -> str:
+def _short_count(number: float, _: float) -> str:
     for unit, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if number >= unit:
             return f"{number / unit:g}{letter}"
