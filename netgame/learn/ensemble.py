@@ -16,7 +16,7 @@ _PAIR_WEIGHTS = {
     "closeness": 1.5,
     "taste": 1.5,
     "circle": 4.0,
-    "correlation": 10.0,
+    "correlation": 5.0,
 }
 _USER_WEIGHTS = {"activity": 1.5, "rarity": 2.5, "rivals": -2.0, "crowd": 0.5}
 
@@ -39,7 +39,11 @@ class Ensemble:
 
     def fit(self, workspace: Workspace) -> WeightedSum:
         found = signals(workspace)
-        terms = [(_PAIR_WEIGHTS[name], scorer) for name, scorer in found.pairs.items()]
+        terms = [
+            (weight, found.pairs[name])
+            for name, weight in _PAIR_WEIGHTS.items()
+            if name in found.pairs
+        ]
         if found.users:
             sociability = sum(weight * found.users[name] for name, weight in _USER_WEIGHTS.items())
             terms.append((1.0, UserSum(np.asarray(sociability))))

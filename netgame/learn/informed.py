@@ -17,6 +17,7 @@ from netgame.learn.estimator import Cost, Estimator
 from netgame.learn.known_ties import Bridges, LookAlikes, Sociability
 from netgame.learn.neighbours import closest
 from netgame.learn.overlap import AdamicAdar, ResourceAllocation, TfIdf
+from netgame.learn.products import reciprocal
 from netgame.learn.signals import signals
 from netgame.learn.terms import Saturated, UserGap, UserSum, WeightedSum
 from netgame.learn.workspace import Workspace
@@ -25,8 +26,11 @@ LEAST_TIES = 5
 _MOST_PAIRS = 200_000  # non-ties beyond this many are sampled
 _LOOK_ALIKES = 20
 _SIMPLE = (AdamicAdar(), ResourceAllocation(), TfIdf(), Correlation())
-_PRIOR_SPREAD = 0.1  # log-odds for each standard deviation of a feature
-_FREE = 30.0  # the ensemble's weight is this many times less constrained
+_PRIOR_SPREAD = 0.04  # log-odds for each standard deviation of a feature
+_AMPLE_TIES = 500  # with fewer known ties the prior is narrower
+_FREE_SPREAD = 3.0  # the ensemble, and a feature that clearly beats it, are left free
+_CLEAR_LEAD = 5.0  # over √ties: a smaller relative lead in average precision may be luck
+_FLAT = 1e-7  # a feature that varies less holds only rounding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,14 +137,17 @@ def _training_pairs(members: np.ndarray, ties: Any) -> tuple[np.ndarray, np.ndar
 
 
 def _coefficients(features: np.ndarray, tied: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Logistic weights, under a prior that holds all but the first feature's near zero."""
+    """Logistic weights, held near zero except for the first feature and the best single one."""
     from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import average_precision_score
 
+    merits = np.array([average_precision_score(tied, x, sample_weight=counts) for x in features.T])
+    priors = np.full(len(merits), _PRIOR_SPREAD * min(1, np.sqrt(tied.sum() / _AMPLE_TIES)))
+    priors[0] = _FREE_SPREAD
+    if merits.max() > merits[0] * (1 + _CLEAR_LEAD / np.sqrt(tied.sum())):
+        priors[merits == merits.max()] = _FREE_SPREAD
     spreads = features.std(axis=0)
-    factors = _PRIOR_SPREAD * np.divide(
-        1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-7
-    )
-    factors[0] *= _FREE
+    factors = priors * reciprocal(spreads * (spreads > _FLAT))
     model = LogisticRegression(solver="newton-cholesky", tol=1e-7)
     model.fit((features - features.mean(axis=0)) * factors, tied, sample_weight=counts)
     return np.asarray(model.coef_[0] * factors)

@@ -49,7 +49,6 @@ def _from_values(workspace: Workspace) -> Signals:
     pairs = {
         "correlation": _saturated(likeness, users, _OUTLIER),
         "closeness": _saturated(SparseScores(graph), users, _OUTLIER),
-        "circle": ProductScorer(directions(graph, _RANK, power=2)),
     }
     return Signals(pairs, {}, likeness)
 
@@ -75,9 +74,12 @@ def _from_records(workspace: Workspace) -> Signals:
     rivals = match_totals(ProductScorer(scale_rows(rare, reciprocal(counts**0.25))), users, _MANY)
     taste = _unit_rows(weighted(np.exp(keenness / 2) * holders**-0.25 * (holders > 1)))
     shared = ProductScorer(weighted(np.exp(keenness / 2) * holders**-0.25))
+    favourites = ProductScorer(weighted(np.exp(preference / 2) * holders**-0.25))
     agreement = ProductScorer(weighted(preference * holders**-0.25))
     pairs = {
         "shared": _saturated(shared, users),
+        "favourites": _saturated(favourites, users),
+        "likeness": _saturated(likeness, users),
         "agreement": _saturated(agreement, users, _OUTLIER),
         "closeness": _saturated(SparseScores(normalised(alike)), users, _OUTLIER),
         "taste": ProductScorer(directions(taste, _RANK // 2)),
@@ -88,6 +90,7 @@ def _from_records(workspace: Workspace) -> Signals:
         "rarity": _log_relative(average(rarity), floor=0.01),
         "rivals": _log_relative(rivals),
         "crowd": _log_relative(alike.sum(axis=1) * reciprocal(np.diff(alike.indptr))),
+        "hubness": _log_relative(alike.sum(axis=0) + alike.sum(axis=1)),
         "keenness": average(keenness),
         "spread": np.sqrt(average(preference**2)),
         "unshared": average(holders <= 1),
