@@ -28,9 +28,10 @@ from netgame.privacy.procedure import Draw
 from netgame.privacy.releasing import Request
 from netgame.privacy.settings import Bounds, Mechanism
 
-# An audit adds the noise-aware estimators to either panel.
+# An audit adds the noise-aware estimators to each of these.
 _QUICK_ON_RECORDS = ("activity", "adamic-adar", "tfidf", "ensemble")
 _QUICK_ON_CELLS = ("activity", "correlation")
+_QUICK_ON_NOISE = ("activity",)
 _QUICK_RESAMPLES = 20
 
 
@@ -136,7 +137,10 @@ class _Bench:
     def quick_audit(self, table: Actions, card: Card | None) -> Audit:
         has_records = 2 * table.entries <= table.shape[0] * table.shape[1]
         panel = standard_estimators()
-        names = _QUICK_ON_RECORDS if has_records else _QUICK_ON_CELLS
+        on_cells = (
+            _QUICK_ON_CELLS if card is None or card.mechanism == "reassign" else _QUICK_ON_NOISE
+        )
+        names = _QUICK_ON_RECORDS if has_records else on_cells
         options = self.auditing | {"known": 0, "resamples": _QUICK_RESAMPLES}
         quick = {name: panel[name] for name in names}
         return audit_ties(table, self.truth, card=card, estimators=quick, **options)
