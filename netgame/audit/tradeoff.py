@@ -130,7 +130,7 @@ class _Bench:
 
     def confirm(self, trial: Trial, known: float, progress: Progress) -> Trial:
         card, draw = self._prepare(trial.setting)
-        options = self.auditing | {"known": known, "progress": progress}
+        options: dict[str, Any] = self.auditing | {"known": known, "progress": progress}
         audit = audit_ties(self._table(draw), self.truth, card=card, **options)
         return replace(trial, full_audit=self.target.judge(audit), not_run=tuple(audit.skipped))
 
@@ -141,7 +141,7 @@ class _Bench:
             _QUICK_ON_CELLS if card is None or card.mechanism == "reassign" else _QUICK_ON_NOISE
         )
         names = _QUICK_ON_RECORDS if has_records else on_cells
-        options = self.auditing | {"known": 0, "resamples": _QUICK_RESAMPLES}
+        options: dict[str, Any] = self.auditing | {"known": 0, "resamples": _QUICK_RESAMPLES}
         quick = {name: panel[name] for name in names}
         return audit_ties(table, self.truth, card=card, estimators=quick, **options)
 
@@ -154,8 +154,9 @@ class _Bench:
 
     def _table(self, draw: Draw) -> Actions:
         drawn = draw()
-        is_logged = isinstance(drawn, Records)
-        return Actions.merged(drawn, self.repeats) if is_logged else as_actions(drawn)
+        if isinstance(drawn, Records):
+            return Actions.merged(drawn, self.repeats)
+        return as_actions(drawn)
 
     def _utility(self, release: Actions, card: Card) -> dict[str, Any]:
         """On one scale for all mechanisms, though only direct releases on it."""

@@ -39,7 +39,7 @@ def plot_tradeoff(record: Record) -> Figure:
     if (limit := record["target"]["max_precision"]) is not None:
         axes.axhline(limit, color=BLACK, linestyle="--", linewidth=1, label="target")
     if best := record["recommended"]:
-        ring = {"s": 240, "facecolors": "none", "edgecolors": BLACK, "zorder": 4}
+        ring: Record = {"s": 240, "facecolors": "none", "edgecolors": BLACK, "zorder": 4}
         axes.scatter(best["utility"]["score"], best["precision"], label="recommended", **ring)
     axes.set(xlim=(-0.03, 1.05), xlabel="Utility score")
     axes.set_ylabel(f"Real ties in the {record['guesses']:,} best guesses")
