@@ -6,7 +6,9 @@ Names load on first use, so that importing netgame does not import JAX, SciPy or
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from netgame.core.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from netgame._api import *  # noqa: F403

@@ -1,13 +1,14 @@
 """The estimators that an audit runs, and running each so that no failure stops the rest."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from netgame.audit.spectral import Negated
 from netgame.core.errors import InputError
 from netgame.core.ranking import MatrixScorer, Scorer
 from netgame.learn.estimator import Estimator, fit_estimator
@@ -21,20 +22,9 @@ _MOST_OPERATIONS, _MOST_PER_PAIR = 3.2e12, 5000.0
 _BOTH_WAYS = ("correlation", "partial")
 
 
-@dataclass(frozen=True)
-class _Reversed:
-    scorer: Scorer
-
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        return -self.scorer.rows(start, stop)
-
-    def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return -self.scorer.pairs(i, j)
-
-
 def standard_estimators(transform: str | None = None) -> dict[str, Estimator]:
     """Every estimator that needs no side knowledge, at its defaults but for `transform`."""
-    panel = {name: kind() for name, kind in METHODS.items() if name != "informed"}
+    panel = {name: kind() for name, kind in METHODS.items()}
     if transform is not None:
         for name, estimator in panel.items():
             if hasattr(estimator, "transform"):
@@ -57,7 +47,7 @@ def fits(workspace: Workspace, estimators: Mapping[str, Any]) -> dict[str, Fit]:
 
 
 def _reversed(fit: Fit) -> Fit:
-    return lambda: _Reversed(fit())
+    return lambda: Negated(fit())
 
 
 def _job(workspace: Workspace, estimator: Any) -> Fit:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from netgame import __version__
 from netgame.audit.roa import LABOUR_COSTS
 from netgame.core.stored import check_stamp
+from netgame.core.version import VERSION
 from netgame.report import leak_plots
 from netgame.report.page import inline_svg, render
 
@@ -36,5 +36,6 @@ def audit_page(record: Mapping[str, Any], *, before: Mapping[str, Any] | None = 
         order=leak_plots.ranked(record),
         plots={name: inline_svg(figure) for name, figure in figures.items()},
         labour_costs=LABOUR_COSTS,
-        version=__version__,
+        version=VERSION,
+        simulated=record.get("simulated", False),
     )
