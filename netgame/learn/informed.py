@@ -25,7 +25,7 @@ from netgame.learn.workspace import Workspace
 LEAST_TIES = 5
 _MOST_PAIRS = 200_000  # non-ties beyond this many are sampled
 _LOOK_ALIKES = 20
-_SIMPLE = (AdamicAdar(), ResourceAllocation(), TfIdf(), Correlation())
+_SIMPLE: tuple[Estimator, ...] = (AdamicAdar(), ResourceAllocation(), TfIdf(), Correlation())
 _PRIOR_SPREAD = 0.04  # log-odds for each standard deviation of a feature
 _AMPLE_TIES = 500  # with fewer known ties the prior is narrower
 _FREE_SPREAD = 3.0  # the ensemble, and a feature that clearly beats it, are left free
@@ -60,7 +60,7 @@ class Informed:
             )
 
     def cost(self, shape: tuple[int, int]) -> Cost:
-        costs = [each.cost(shape) for each in (Ensemble(), *_SIMPLE, *self.extra)]
+        costs = [Ensemble().cost(shape), *(each.cost(shape) for each in _SIMPLE + self.extra)]
         training = 1000.0 * min(_MOST_PAIRS + self.known.tie_count, len(self.known.users) ** 2)
         return Cost(
             memory=training + max(cost.memory for cost in costs),
@@ -75,7 +75,7 @@ class Informed:
         ties = _placed(self.known, members, workspace.shape[0])
         i, j, counts = _training_pairs(members[canonical_order(self.known.users)], ties)
         terms, columns = zip(
-            *self._table_features(workspace, i, j),
+            *self._table_features(workspace, members, i, j),
             *_tie_features(workspace, members, ties, i, j),
             strict=True,
         )
@@ -83,15 +83,18 @@ class Informed:
         return WeightedSum(tuple(zip(weights, terms, strict=True)))
 
     def _table_features(
-        self, workspace: Workspace, i: np.ndarray, j: np.ndarray
+        self, workspace: Workspace, members: np.ndarray, i: np.ndarray, j: np.ndarray
     ) -> Iterator[tuple[Scorer, np.ndarray]]:
         """(scorer, its scores for the training pairs), the ensemble first."""
         found = signals(workspace)
         terms: list[Scorer] = [workspace.fitted(Ensemble()), *found.pairs.values()]
-        terms += [kind(values) for values in found.users.values() for kind in (UserSum, UserGap)]
+        for values in found.users.values():
+            # A weight says nothing about values beyond those that it was learned on.
+            seen = values.clip(values[members].min(), values[members].max())
+            terms += [UserSum(seen), UserGap(seen)]
         for term in terms:
             yield term, term.pairs(i, j)
-        for estimator in dict.fromkeys((*_SIMPLE, *self.extra)):
+        for estimator in dict.fromkeys(_SIMPLE + self.extra):
             scorer = workspace.fitted(estimator)
             yield _standardised(scorer, scorer.pairs(i, j))
 

@@ -46,7 +46,7 @@ def _from_values(workspace: Workspace) -> Signals:
     users = workspace.shape[0]
     likeness = workspace.fitted(Correlation(transform="none"))
     graph = normalised(closest(likeness, users, _FEW))
-    pairs = {
+    pairs: dict[str, Scorer] = {
         "correlation": _saturated(likeness, users, _OUTLIER),
         "closeness": _saturated(SparseScores(graph), users, _OUTLIER),
     }
@@ -76,7 +76,7 @@ def _from_records(workspace: Workspace) -> Signals:
     shared = ProductScorer(weighted(np.exp(keenness / 2) * holders**-0.25))
     favourites = ProductScorer(weighted(np.exp(preference / 2) * holders**-0.25))
     agreement = ProductScorer(weighted(preference * holders**-0.25))
-    pairs = {
+    pairs: dict[str, Scorer] = {
         "shared": _saturated(shared, users),
         "favourites": _saturated(favourites, users),
         "likeness": _saturated(likeness, users),
