@@ -30,6 +30,7 @@ from netgame.identify.witness import find_witness
 from netgame.io.graphs import read_graph
 from netgame.io.tables import read_actions, read_records
 from netgame.io.writers import write_actions, write_graph
+from netgame.io.yelp.reading import YelpData, read_yelp
 from netgame.learn.activity import Activity
 from netgame.learn.correlation import Correlation, Cosine, Spearman
 from netgame.learn.ensemble import Ensemble
@@ -102,6 +103,7 @@ __all__ = [
     "TfIdf",
     "TooLargeError",
     "UnstableGameError",
+    "YelpData",
     "audit_ties",
     "dense_equilibrium",
     "feasible_ranges",
@@ -114,12 +116,14 @@ __all__ = [
     "read_game",
     "read_graph",
     "read_records",
+    "read_yelp",
     "recover_nonnegative",
     "recover_weights",
     "release",
     "return_on_attack",
     "simulate_game",
     "simulate_platform",
+    "simulate_yelp",
     "solve_game",
     "sparse_equilibrium",
     "spectral_radius",

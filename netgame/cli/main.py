@@ -22,6 +22,7 @@ from netgame.cli.roa import roa
 from netgame.cli.simulate import simulate
 from netgame.cli.solve import solve
 from netgame.cli.tradeoff import tradeoff
+from netgame.cli.yelp import yelp
 from netgame.core.errors import InputError, NetgameError
 
 app = typer.Typer(
@@ -41,6 +42,7 @@ app.command()(roa)
 app.add_typer(release, name="release")
 app.command()(simulate)
 app.command()(solve)
+app.command()(yelp)
 app.add_typer(ledger, name="ledger")
 
 _PATH_MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

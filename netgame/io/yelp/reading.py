@@ -1,0 +1,73 @@
+"""`read_yelp`: from the download to the paper's table and friendship graph."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError, require_choice, require_count, require_number
+from netgame.core.feedback import Progress, no_progress
+from netgame.core.graph import Graph
+from netgame.io.atomic import PathLike
+from netgame.io.yelp import loading, selection
+from netgame.io.yelp.download import find_files
+from netgame.io.yelp.statistics import network_statistics, value_statistics
+
+
+@dataclass(frozen=True)
+class YelpData:
+    """Reviews and friendships of the same users, in the same order."""
+
+    actions: Actions  # users × businesses
+    graph: Graph
+    skipped: int  # bad lines left out under `skip_bad_lines`
+
+    def statistics(self) -> dict[str, dict[str, float]]:
+        """The rows of the paper's Table E.1 under "values", and of Table E.2 under "network"."""
+        return {"values": value_statistics(self.actions), "network": network_statistics(self.graph)}
+
+
+def read_yelp(
+    source: PathLike,
+    *,
+    state: str | None = None,
+    city: str | None = None,
+    years: tuple[int, int] = (2016, 2018),
+    users: int = 2600,
+    value: str = "length",
+    skip_bad_lines: bool = False,
+    memory_gb: float = 2.0,
+    progress: Progress = no_progress,
+) -> YelpData:
+    """Read Yelp's open data set from its folder, tar archive or zip.
+
+    Keeps the reviews with text of the businesses in `state` and `city` (everywhere, without
+    either) from the first to the last of `years`. Of the largest friendship component among
+    their authors it takes the `users` with most reviews, then the largest component among
+    those. Draws go to the first id. An entry is a review's words ("length") or its "stars",
+    averaged over repeats.
+    """
+    _require_years(years)
+    require_count("users", users, least=2)
+    require_choice("value", value, ("length", "stars"))
+    require_number("memory_gb", memory_gb, least=0.5, most=1e6)
+    with tempfile.TemporaryDirectory(prefix="netgame-yelp-") as folder:
+        scratch = Path(folder)
+        files = find_files(Path(source), scratch, progress)
+        with loading.open_database(scratch, memory_gb) as database:
+            piece_bytes = int(loading.PIECE_BYTES * min(1, memory_gb / 2))
+            loader = loading.Loader(database, scratch, piece_bytes, skip_bad_lines, progress)
+            selection.load_businesses(loader, files["business"], state, city)
+            selection.load_reviews(loader, files["review"], years)
+            selection.load_friends(loader, files["user"])
+            graph = selection.choose_users(database, users)
+            actions = selection.review_table(database, graph.users, value)
+    return YelpData(actions, graph.aligned(actions.users), loader.skipped.total())
+
+
+def _require_years(years: tuple[int, int]) -> None:
+    if not isinstance(years, tuple | list) or len(years) != 2:
+        raise InputError(f"years is {years!r}. Give the first and the last, such as (2016, 2018).")
+    require_count("The first year", years[0])
+    require_count("The last year", years[1], least=years[0])
+    require_number("The last year", years[1], most=9999)
