@@ -5,7 +5,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("hnl", "identify", "noise", "release", "audit")
+NAMES = ("hnl", "identify", "noise", "release", "audit", "yelp")
 
 
 def main() -> None:

@@ -58,6 +58,7 @@ def yelp(
     from netgame.io.atomic import atomic_folder, check_output
     from netgame.io.writers import write_actions, write_graph
     from netgame.io.yelp.reading import read_yelp
+    from netgame.workflows.yelp_dump import is_simulated, label_folder
 
     check_output(out, folder=True)
     with progress_bars() as progress:
@@ -72,18 +73,27 @@ def yelp(
             memory_gb=memory_gb,
             progress=progress,
         )
-    statistics = data.statistics()
+    statistics, simulated = data.statistics(), is_simulated(source)
     with atomic_folder(out) as folder:
         write_actions(data.actions, folder / "actions.csv")
         write_graph(data.graph, folder / "friends.csv")
+    label_folder(out, simulated=simulated)
     (kept, items), entries, ties = data.actions.shape, data.actions.entries, data.graph.tie_count
-    record = {"users": kept, "items": items, "entries": entries, "ties": ties}
+    record = {
+        "users": kept,
+        "items": items,
+        "entries": entries,
+        "ties": ties,
+        "simulated": simulated,
+    }
     paragraphs = [
         _table("Words in a review" if value == "length" else "Stars", statistics["values"], 2),
         _table("Friendships", statistics["network"], 4),
         f"Wrote {kept:,} users × {items:,} businesses ({entries:,} entries) to "
         f"{out / 'actions.csv'}, and {ties:,} ties to {out / 'friends.csv'}.",
     ]
+    if simulated:
+        paragraphs.append("The data are simulated, and say nothing about Yelp.")
     show_result(as_json, {**record, "skipped": data.skipped, **statistics}, "\n\n".join(paragraphs))
 
 

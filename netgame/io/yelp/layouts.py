@@ -67,7 +67,6 @@ class Csv:
     fields: Sequence[str]
     header: Sequence[str]
     delimiter: str
-    line_end: str
 
     def scan(self) -> tuple[str, dict[str, Any]]:
         """DuckDB's reader for the file `$piece`, and its other parameters."""
@@ -75,11 +74,11 @@ class Csv:
         names = (used.get(place, f"unused_{place}") for place in range(len(self.header)))
         columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         return (
-            f"read_csv($piece, columns = {{{columns}}}, delim = $delimiter, new_line = $line_end, "
+            f"read_csv($piece, columns = {{{columns}}}, delim = $delimiter, new_line = '\\n', "
             "quote = '\"', escape = '\"', header = false, auto_detect = false, strict_mode = true, "
             f"max_line_size = {LONGEST_RECORD}, buffer_size = {4 * LONGEST_RECORD}, "
             "compression = 'none', hive_partitioning = false)"
-        ), {"delimiter": self.delimiter, "line_end": self.line_end}
+        ), {"delimiter": self.delimiter}
 
     def cut(self, piece: bytes) -> int:
         """Where the last whole record of `piece` ends: at a line break outside quotes."""
@@ -178,7 +177,7 @@ def _csv_layout(stream: IO[bytes], name: str, fields: Sequence[str]) -> Csv:
         header = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
         missing = min(missing, [field for field in fields if field not in header], key=len)
         if not missing:
-            return Csv(fields, header, delimiter, r"\r\n" if line.endswith("\r\n") else r"\n")
+            return Csv(fields, header, delimiter)
     raise InputError(
         f"{name} has no column {', '.join(missing)}. Give JSON, or CSV whose header names "
         f"{', '.join(fields)}."

@@ -57,7 +57,10 @@ def open_database(scratch: Path, memory_gb: float) -> Iterator[duckdb.DuckDBPyCo
     try:
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
-            yield database
+            try:
+                yield database
+            finally:
+                database.interrupt()  # or closing would wait for an abandoned query
     except duckdb.OutOfMemoryException:
         raise TooLargeError(
             f"This selection does not fit in {memory_gb:g} GB of memory and the free space of "
@@ -65,8 +68,8 @@ def open_database(scratch: Path, memory_gb: float) -> Iterator[duckdb.DuckDBPyCo
         ) from None
     except duckdb.IOException as error:
         raise OSError(f"Cannot work in {scratch.parent}: {error}") from None
-    except (duckdb.Error, RuntimeError) as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
             raise KeyboardInterrupt from None
         raise
 
@@ -136,7 +139,11 @@ class _Job:
             return 0
         path = self.loader.scratch / "piece"
         path.unlink(missing_ok=True)  # rewriting in place would make ext4 flush it to disk
-        path.write_bytes(memoryview(piece)[:end])
+        if isinstance(layout, Csv):
+            # Told that lines end in CRLF, DuckDB 2.0 joins quoted rows without a word.
+            path.write_bytes(piece[:end].replace(b"\r\n", b"\n"))
+        else:
+            path.write_bytes(memoryview(piece)[:end])
         reader, options = layout.scan()
         sound = f"CASE WHEN {self._fault} IS NULL THEN true ELSE error('bad record') END"
         try:
