@@ -1,5 +1,6 @@
 """Rounds of mirror descent: the settings and the driver that HNL and its convex variant share."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,8 @@ from netgame.core.devices import computing_on, place
 from netgame.core.errors import InputError, require_choice, require_count, require_number
 from netgame.core.feedback import log
 from netgame.core.transforms import TRANSFORMS
-from netgame.learn import mirror
+from netgame.learn import leaps, mirror
+from netgame.learn.checkpoint import Checkpoint, FitState
 from netgame.learn.estimator import Cost
 from netgame.learn.game_fit import GameFit
 from netgame.learn.gram import gram_matrix, split_common
@@ -23,18 +25,9 @@ from netgame.learn.workspace import Workspace
 Objective = Callable[[Problem, jax.Array], tuple[jax.Array, jax.Array]]
 
 _STEPS_PER_BLOCK = 5  # progress and Ctrl-C are served between blocks
+_UNMOVED = 5e-4  # in log-weight
 _GROWTH_ON_SCHEDULE = 1.0
 _GROWTH_WHEN_CONVERGING = 30.0
-
-
-@dataclass(frozen=True, eq=False)
-class FitState:
-    """All that a fit needs to go on after `len(objective) - 1` rounds."""
-
-    log_weights: np.ndarray  # float64, so that tiny changes add up
-    step_size: float
-    objective: tuple[float, ...]
-    gap: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +75,12 @@ class Descent:
         return workspace.choose_transform(self.transform, "none" if is_full else "log1p")
 
     def fit(self, workspace: Workspace) -> GameFit:
-        for state in self.states(workspace):  # noqa: B007 (only the last state is wanted)
-            pass
+        if workspace.checkpoint is None:
+            states = self.states(workspace)
+        else:
+            checkpoint = Checkpoint(workspace.checkpoint, workspace.actions, self)
+            states = checkpoint.saving(self.states(workspace, checkpoint.load()))
+        [state] = deque(states, maxlen=1)
         stopped = "converged" if self._has_converged(state) else "schedule"
         if self.tolerance is not None and stopped != "converged":
             stopped = "round limit"
@@ -102,7 +99,7 @@ class Descent:
         )
 
     def states(self, workspace: Workspace, state: FitState | None = None) -> Iterator[FitState]:
-        """The state at the start and after each round. Given one of them, go on from there."""
+        """The state at the start and after each computed round. Given one, go on from there."""
         device, dtype = workspace.device, np.dtype(self.precision)
         gram = gram_matrix(workspace, self.transform_for(workspace), self.condition)
         with computing_on(device):
@@ -113,39 +110,58 @@ class Descent:
             origin, value, gap = _linearise(self._objective(), problem, logs)
         if state is None:
             state = FitState(start, self.step_size or np.inf, (float(value),), float(gap))
-            yield state
+        yield state
         while len(state.objective) <= self.rounds and not self._has_converged(state):
             done = len(state.objective) - 1
             with computing_on(device):
-                if done == 0 and (first := self._first_gradient(workspace, start)) is not None:
+                first = self._first_gradient(workspace, start) if done == 0 else None
+                if first is not None:
                     origin = origin._replace(gradient=place(first, device, dtype))
-                step = self._g_step(workspace, problem, origin, state.step_size, done)
-                logs = _advance(logs, step.log_change)
-                size = self.step_size or float(step.size)
-                del step, origin
+                change, size = self._g_step(workspace, problem, origin, state.step_size, done)
+                repeats = self._repeats(change, done) if first is None else 1
+                logs = _advance(logs, change, repeats)
+                del change, origin, first
                 origin, value, gap = _linearise(self._objective(), problem, logs)
             if not np.isfinite([float(value), float(gap)]).all():
                 raise InputError(
                     f"{self.name} overflowed in round {done + 1}. Use smaller settings, "
                     "--precision float64, or the defaults."
                 )
-            state = FitState(np.asarray(logs), size, (*state.objective, float(value)), float(gap))
+            trace = np.linspace(state.objective[-1], float(value), repeats + 1)[1:].tolist()
+            state = FitState(np.asarray(logs), size, (*state.objective, *trace), float(gap))
             yield state
         workspace.progress(f"Fitting {self.name}", 1, 1)
 
     def _g_step(
         self, workspace: Workspace, problem: Problem, origin: mirror.Origin, size: float, done: int
-    ) -> mirror.Step:
+    ) -> tuple[jax.Array, float]:
+        """(one round's change in the log-weights, the step size to go on with)."""
+
+        def report(taken: int) -> None:
+            total = self.rounds * self.steps
+            workspace.progress(f"Fitting {self.name}", done * self.steps + taken, total)
+
+        if self.step_size is not None:
+            return leaps.fixed_steps(problem, origin, self.step_size, self.steps, report), size
         growth = _GROWTH_ON_SCHEDULE if self.tolerance is None else _GROWTH_WHEN_CONVERGING
         step = mirror.first_step(origin, size)
         block = _STEPS_PER_BLOCK if workspace.shape[0] > 500 else self.steps
         for taken in range(0, self.steps, block):
-            total = self.rounds * self.steps
-            workspace.progress(f"Fitting {self.name}", done * self.steps + taken, total)
-            count = min(block, self.steps - taken)
-            step = mirror.descend(problem, origin, step, count, growth, self.step_size is None)
-            step.value.block_until_ready()
-        return step
+            report(taken)
+            step = mirror.descend(problem, origin, step, min(block, self.steps - taken), growth)
+            size = float(step.size)
+        return step.log_change, size
+
+    def _repeats(self, change: jax.Array, done: int) -> int:
+        """How many rounds this change stands for.
+
+        At a fixed step size a round depends on G alone. While G has hardly moved, the rounds that
+        follow would repeat this one, so they are added up and not computed.
+        """
+        largest = float(jnp.max(jnp.abs(change)))
+        if self.step_size is None or not largest < _UNMOVED:
+            return 1
+        return int(min(self.rounds - done, _UNMOVED / max(largest, 1e-30)))
 
     def _has_converged(self, state: FitState) -> bool:
         fall = state.objective[0] - state.objective[-1]
@@ -187,8 +203,8 @@ def _linearise(
 
 
 @jax.jit
-def _advance(log_weights: jax.Array, log_change: jax.Array) -> jax.Array:
+def _advance(log_weights: jax.Array, log_change: jax.Array, repeats: int) -> jax.Array:
     """Add a round's change in float64, exactly symmetric and rescaled to sum N."""
-    logs = log_weights + (log_change + log_change.T) / 2
+    logs = log_weights + (log_change + log_change.T).astype(log_weights.dtype) * repeats / 2
     logs -= jnp.max(logs)
     return logs + jnp.log(len(logs) / jnp.sum(jnp.exp(logs)))

@@ -1,5 +1,6 @@
 """The interface that every estimator shares, and the front door that runs one."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -59,12 +60,14 @@ def learn_ties(
     actions: Any,
     estimator: Estimator | None = None,
     *,
+    checkpoint: str | os.PathLike[str] | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
 ) -> RankedTies[Any]:
     """Rank every pair of users by how likely it is a tie. The default estimator is `HNL()`.
 
     `actions` is an `Actions`, a wide DataFrame, a sparse matrix or an array, users in rows.
+    With a `checkpoint` file, HNL and its convex variant save their rounds and resume from them.
 
     >>> ties = learn_ties([[5, 4, 0], [4, 5, 0], [0, 0, 3]])
     >>> ties.top(1)[["user_a", "user_b"]].values.tolist()
@@ -76,5 +79,7 @@ def learn_ties(
     if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "fit")):
         raise InputError(f"{estimator!r} is not an estimator. Pass settings such as netgame.HNL().")
     find_device(device)
-    workspace = Workspace(as_actions(actions), device=device, progress=progress)
+    workspace = Workspace(
+        as_actions(actions), device=device, progress=progress, checkpoint=checkpoint
+    )
     return fit_estimator(estimator or HNL(), workspace)

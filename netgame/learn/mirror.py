@@ -48,24 +48,19 @@ def frank_wolfe_gap(gradient: jax.Array, weights: jax.Array) -> jax.Array:
     return -len(weights) * jnp.min(centred(gradient, weights))
 
 
+@jax.jit
 def first_step(origin: Origin, size: float) -> Step:
     """The state before any step."""
     zeros, zero = jnp.zeros_like(origin.weights), jnp.zeros((), origin.weights.dtype)
     return Step(zeros, zeros, origin.gradient, zero, zero, zero + size)
 
 
-@partial(jax.jit, static_argnames="adaptive")
-def descend(
-    problem: Problem, origin: Origin, step: Step, count: int, max_growth: float, adaptive: bool
-) -> Step:
-    """Take `count` steps, of the fixed size in `step` or of sizes chosen from the curvature."""
-
-    def advance(_: int, step: Step) -> Step:
-        if adaptive:
-            return _adaptive_step(problem, origin, step, max_growth)
-        return _move(problem, origin, step, step.gradient, step.size)
-
-    return jax.lax.fori_loop(0, count, advance, step)
+@jax.jit
+def descend(problem: Problem, origin: Origin, step: Step, count: int, max_growth: float) -> Step:
+    """Take `count` steps, of sizes chosen from the curvature."""
+    return jax.lax.fori_loop(
+        0, count, lambda _, step: _adaptive_step(problem, origin, step, max_growth), step
+    )
 
 
 def _adaptive_step(problem: Problem, origin: Origin, step: Step, max_growth: float) -> Step:
@@ -93,13 +88,14 @@ def _adaptive_step(problem: Problem, origin: Origin, step: Step, max_growth: flo
 def _move(
     problem: Problem, origin: Origin, step: Step, direction: jax.Array, size: jax.Array
 ) -> Step:
-    log_change, change = _normalised(origin, step.log_change - size * direction)
+    log_change, change = normalised(origin, step.log_change - size * direction)
     gradient = origin.gradient + curvature(problem, change)
     value = jnp.sum(change * (origin.gradient + gradient)) / 2
     return step._replace(log_change=log_change, change=change, gradient=gradient, value=value)
 
 
-def _normalised(origin: Origin, log_change: jax.Array) -> tuple[jax.Array, jax.Array]:
+@jax.jit
+def normalised(origin: Origin, log_change: jax.Array) -> tuple[jax.Array, jax.Array]:
     """(u, G − G₀) after rescaling G to sum N."""
     total = len(log_change)
 

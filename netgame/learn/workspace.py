@@ -1,5 +1,6 @@
 """`Workspace`: one table, and the costly things that estimators derive from it."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -30,6 +31,7 @@ class Workspace:
         presence: Any = None,
         device: str = "auto",
         progress: Progress = no_progress,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         if actions.shape[0] < 2:
             raise InputError(
@@ -39,6 +41,7 @@ class Workspace:
         self.actions = actions
         self._presence = presence
         self.device = device
+        self.checkpoint = checkpoint  # a file in which a long fit saves its rounds
         self.progress = progress
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 

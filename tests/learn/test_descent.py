@@ -1,7 +1,6 @@
 """HNL and its convex variant against cvxpy and against the textbook loop."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import cvxpy as cp
 import numpy as np
@@ -68,22 +67,22 @@ class TestAgainstCvxpy:
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
-@pytest.mark.parametrize("theta", [1e-7, 1e-2])
-def test_each_round_moves_g_as_the_textbook_does(theta, precision):
+@pytest.mark.parametrize(("theta", "beta"), [(1e-7, -0.05), (1e-2, -0.05), (0.1, 0.3)])
+def test_each_round_moves_g_as_the_textbook_does(theta, beta, precision):
     table = ng.simulate_platform(60, 400, reviews=12, seed=3).actions
-    model = replace(ng.HNL.paper(beta=-0.05, seed=4), theta1=theta, theta2=theta)
-    model = replace(model, rounds=4, steps=20, precision=precision)
-    book = TextbookHNL(np.log(table.to_numpy() + 1e-3), -0.05, theta, theta, 1e-4)
+    model = replace(ng.HNL.paper(beta=beta, seed=4), theta1=theta, theta2=theta)
+    book = TextbookHNL(np.log(table.to_numpy() + 1e-3), beta, theta, theta, 1e-4)
     graph, benefits = book.paper_start(seed=4)
-    states = list(model.states(Workspace(table)))
-    assert len(states) == 5
-    np.testing.assert_allclose(np.exp(states[0].log_weights), graph, rtol=1e-8)
-    for before, after in pairwise(states):
-        moved = book.g_step(graph, benefits, distances(benefits), 20)
-        change = np.exp(after.log_weights) - np.exp(before.log_weights)
+    before = np.exp(next(model.states(Workspace(table))).log_weights)
+    np.testing.assert_allclose(before, graph, rtol=1e-8)
+    for rounds in range(1, 6):
+        fit = ng.learn_ties(table, replace(model, rounds=rounds, precision=precision)).fit
+        moved = book.g_step(graph, benefits, distances(benefits), 50)
+        change = np.exp(fit.log_weights) - before
         assert np.linalg.norm(change - (moved - graph)) < 1e-3 * np.linalg.norm(moved - graph)
-        graph, benefits = moved, book.b_step(moved)
-        assert after.objective[-1] == pytest.approx(book.objective(graph, benefits), rel=1e-3)
+        before, graph, benefits = before + change, moved, book.b_step(moved)
+        assert len(fit.objective) == rounds + 1
+        assert fit.objective[-1] == pytest.approx(book.objective(graph, benefits), rel=1e-3)
 
 
 def test_the_fit_carries_the_textbook_benefits_and_a_falling_objective():
