@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from netgame.core.errors import InputError
+from netgame.io.parts import split_part
 
 PathLike = str | os.PathLike[str]
 
@@ -23,7 +24,8 @@ def check_output(path: PathLike, *inputs: PathLike | None, folder: bool = False)
         if target.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
             raise InputError(f"{path} is a {found}, and the output is a {wanted}. Name a {wanted}.")
-        if any(given and Path(given).exists() and target.samefile(given) for given in inputs):
+        files = [Path(split_part(given)[0]) for given in inputs if given]
+        if any(file.exists() and target.samefile(file) for file in files):
             raise InputError(f"{path} is also an input, and would be lost. Name another output.")
         if not os.access(target, os.W_OK):
             raise InputError(f"{path} is read-only. Name another output.")

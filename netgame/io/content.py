@@ -3,7 +3,11 @@
 import codecs
 import gzip
 import io
+import re
+import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from netgame.core.errors import InputError
@@ -13,6 +17,7 @@ from netgame.io.atomic import PathLike
 
 _COPIES = 3  # the bytes, their text, and the numbers read from it
 _CHUNK = 1 << 24
+_FENCE = re.compile(r"```\w*\n")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -25,6 +30,21 @@ _MARKS = (
 def require_room(path: PathLike, needed: float) -> None:
     """Refuse a file whose reading needs more bytes than the memory budget."""
     require_memory(needed, f"Reading {path}", "Keep fewer users, items or columns in the file.")
+
+
+@contextmanager
+def parsing(path: PathLike, form: str) -> Iterator[None]:
+    """Around another library's parser: whatever a damaged file makes it raise is an InputError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200]
+        raise InputError(
+            f"{path} cannot be read as {form} ({cause}). Export it again, or save it as CSV."
+        ) from None
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -61,6 +81,12 @@ def decode(content: bytes, path: PathLike) -> str:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         return text.removesuffix("\x1a")  # the end-of-file mark of DOS
     raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
+
+
+def without_fence(text: str) -> str:
+    """Text without the code fence it was copied with. Its lines keep their numbers."""
+    fenced = _FENCE.match(text) and text[-20:].rstrip().endswith("\n```")
+    return text[text.index("\n") : text.rindex("```")] if fenced else text
 
 
 def read_text(path: PathLike) -> str:

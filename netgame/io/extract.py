@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from netgame.core.feedback import log
 from netgame.core.labels import encode
 from netgame.core.records import Records
 from netgame.io.grid import Grid, Hints, Matrix, empty_file
-from netgame.io.names import squeezed
+from netgame.io.names import is_total, squeezed
 from netgame.io.numerals import DECIMALS, Numerals
 from netgame.io.spelling import as_written
+from netgame.io.totals import total_position
 
 LONG_HEADER = ["user", "item", "value"]
 
@@ -30,26 +32,34 @@ class _IdColumn:
         known = self.cells
         self.codes.append(np.array([known.setdefault(c, len(known)) for c in distinct], int)[codes])
 
-    def finish(self, more: Sequence[str] = ()) -> tuple[np.ndarray, pd.Index]:
+    def finish(self, path: str, more: Sequence[str] = ()) -> tuple[np.ndarray, pd.Index]:
         """Each row's position among the sorted ids, -1 where it is blank, and those ids."""
         cells = [*self.cells, *more]
         filled = np.array([bool(cell.strip()) for cell in cells], dtype=bool)
         positions = np.full(len(cells), -1)
-        positions[filled], ids = encode(as_written(filter(str.strip, cells)), "id")
+        positions[filled], ids = encode(as_written(filter(str.strip, cells), path), "id")
         return positions[np.concatenate(self.codes)], ids
 
 
-def extract_pairs(grid: Grid, chosen: Sequence[int], hints: Hints) -> tuple[Records, np.ndarray]:
+def extract_pairs(grid: Grid, chosen: Sequence[int], hints: Hints) -> tuple[Records, Any]:
     """The records in two id columns and perhaps a value column, and the line of each."""
+    if grid.pairs and (records := grid.pairs(chosen)) is not None:
+        return records, range(1, len(records) + 1)
     ends, numerals = (_IdColumn(), _IdColumn()), _numerals(grid, hints)
     value_parts, line_parts = [np.empty(0)], []
     for block_lines, cells in grid.blocks():
+        if _ends_in_total(grid, cells, chosen):
+            log.warning(f"{grid.where(block_lines[-1])}: left out the row of totals.")
+            block_lines, cells = block_lines[:-1], cells[:-1]
         line_parts.append(block_lines)
         ends[0].add(cells[:, chosen[0]])
         ends[1].add(cells[:, chosen[1]])
         if len(chosen) > 2:
             value_parts.append(_numbers(grid, numerals, block_lines, cells, chosen[2:]).ravel())
-    (rows, users), (columns, items) = ends[0].finish(grid.idle), ends[1].finish()
+    (rows, users), (columns, items) = (
+        ends[0].finish(grid.path, grid.idle),
+        ends[1].finish(grid.path),
+    )
     lines = np.concatenate(line_parts or [np.empty(0, int)])
     values = np.concatenate(value_parts) if len(chosen) > 2 else np.ones(len(rows))
     blank = (rows < 0) | (columns < 0)
@@ -76,12 +86,28 @@ def extract_matrix(grid: Grid, id_column: int | None, hints: Hints) -> Matrix:
             cells_of_ids += cells[:, id_column].tolist()
     if not lines:
         raise empty_file(grid.path)
+    values = np.concatenate(parts)
+    del parts
+    if (row := total_position(cells_of_ids, values, grid.path, "row")) is not None:
+        values = np.delete(values, row, axis=0)
+        del cells_of_ids[row], lines[row]
+    names = [grid.header[column] for column in columns] if grid.header else []
+    if (column := total_position(names, values.T, grid.path, "column")) is not None:
+        values = np.delete(values, column, axis=1)
+        del columns[column]
     rows = None if id_column is None else _row_ids(grid, cells_of_ids, lines, id_column, hints)
-    return Matrix(np.concatenate(parts), rows, _column_ids(grid, columns), grid.form)
+    return Matrix(values, rows, _column_ids(grid, columns), grid.form)
+
+
+def _ends_in_total(grid: Grid, cells: np.ndarray, chosen: Sequence[int]) -> bool:
+    """Whether the last row says "Total" and lacks an id. "Total,,0" is netgame's idle user."""
+    if not len(cells) or (grid.header == LONG_HEADER and cells[-1, -1] == "0"):
+        return False
+    return any(map(is_total, cells[-1])) and not all(cells[-1, c].strip() for c in chosen[:2])
 
 
 def _numerals(grid: Grid, hints: Hints) -> Numerals:
-    mark = DECIMALS[hints.decimal] if hints.decimal else None
+    mark = grid.mark or (DECIMALS[hints.decimal] if hints.decimal else None)
     return Numerals(mark, f"{hints.prefix}decimal", grid.point_is_usual)
 
 
@@ -100,7 +126,7 @@ def _row_ids(grid: Grid, cells: list[str], lines: list[int], column: int, hints:
     for line, cell in zip(lines, cells, strict=True):
         if not cell.strip():
             raise _blank_id(grid, line, column)
-    ids = pd.Index(as_written(cells), dtype=object)
+    ids = pd.Index(as_written(cells, grid.path), dtype=object)
     if not ids.is_unique:
         second = int(np.argmax(ids.duplicated()))
         raise InputError(
@@ -108,8 +134,6 @@ def _row_ids(grid: Grid, cells: list[str], lines: list[int], column: int, hints:
             f"{lines[int(np.argmax(ids == ids[second]))]}. Merge the two or, if rows are records, "
             f"name their columns with {hints.prefix}columns."
         )
-    if squeezed(ids[-1]) in ("total", "totals", "grandtotal", "sum"):
-        log.warning(f"{grid.where(lines[-1])}: read {ids[-1]!r} as a user. Remove it if it is not.")
     return ids
 
 
@@ -119,7 +143,7 @@ def _column_ids(grid: Grid, columns: list[int]) -> pd.Index | None:
     names = [grid.header[column] for column in columns]
     if "" in names:
         raise grid.unclear(f"column {columns[names.index('')] + 1} has no name", "Give it one")
-    ids = pd.Index(as_written(names), dtype=object)
+    ids = pd.Index(as_written(names, grid.path), dtype=object)
     if not ids.is_unique:
         twice = ids[ids.duplicated()][0]
         raise grid.unclear(f"two columns are named {twice!r}", "Merge or rename them")

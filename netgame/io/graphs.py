@@ -14,7 +14,7 @@ from netgame.core.labels import canonical_order, locate
 from netgame.io.atomic import PathLike
 from netgame.io.extract import extract_matrix, extract_pairs
 from netgame.io.grid import ColumnChoice, Grid, Hints, Matrix
-from netgame.io.names import having, role, squeezed
+from netgame.io.names import having, is_total, role, squeezed
 from netgame.io.numerals import has_fractions, is_number
 from netgame.io.sources import open_table
 from netgame.io.spelling import as_written
@@ -111,7 +111,8 @@ def _has_row_ids(grid: Grid) -> bool:
 
 
 def _rows_match_header(grid: Grid) -> bool:
-    rows, names = as_written(grid.column(0)), set(as_written((grid.header or [])[1:]))
+    rows = as_written((cell for cell in grid.column(0) if not is_total(cell)), grid.path)
+    names = set(as_written((grid.header or [])[1:], grid.path))
     return bool(rows) and len(set(rows)) == len(rows) and names.issuperset(rows)
 
 
@@ -153,6 +154,7 @@ def _find_columns(grid: Grid, hints: Hints) -> list[int]:
         doubtful = not weights and any(grid.holds_values(c, c + 1) for c in unknown)
         if len(ends) != 2 or len(weights) > 1 or doubtful:
             raise grid.unclear("it is not clear which columns hold ids and weights", _EITHER)
-    if fractional := [column for column in ends if has_fractions(grid.column(column))]:
+    fractional = [column for column in ends if has_fractions(grid.column(column))]
+    if fractional and not grid.own:
         raise grid.unclear(f"{grid.name(fractional[0])} holds fractions, not ids", _EITHER)
     return ends + weights

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from netgame.core.errors import InputError, require_choice
+from netgame.core.records import Records
 from netgame.io.names import squeezed
 from netgame.io.numerals import DECIMALS, is_value
 
@@ -31,6 +32,16 @@ class Hints:
     def __post_init__(self) -> None:
         if self.decimal is not None:
             require_choice("decimal", self.decimal, DECIMALS)
+
+    @property
+    def for_graph(self) -> bool:
+        """Whether the file should hold a graph."""
+        return self.prefix == "--graph-"
+
+    @property
+    def wants_records(self) -> bool:
+        """Whether the user said that each row is a record or an edge."""
+        return self.columns is not None or self.layout in ("long", "edges")
 
     def require_layout(self, *layouts: str) -> None:
         """Refuse a layout not among `layouts`, of which only the first has columns to choose."""
@@ -66,6 +77,9 @@ class Grid:
     unit: str = "line"  # what a row's number counts
     point_is_usual: bool = True
     idle: list[str] = field(default_factory=list)  # users whom the file lists without a record
+    mark: str | None = None  # the decimal mark, where the format fixes it
+    own: bool = False  # whether the file says that netgame wrote it
+    pairs: Callable[[Sequence[int]], Records | None] | None = None  # a shortcut past the text
 
     @property
     def width(self) -> int:

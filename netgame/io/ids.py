@@ -1,37 +1,120 @@
 """Lists of ids, one a line."""
 
+import csv
 import re
 
 import pandas as pd
 
+from netgame.core.errors import InputError
 from netgame.core.feedback import log
 from netgame.core.labels import encode
 from netgame.io.atomic import PathLike
-from netgame.io.content import read_text
-from netgame.io.dialect import COMMENT
-from netgame.io.names import role
+from netgame.io.content import decode, read_bytes, without_fence
+from netgame.io.dialect import COMMENT, Row, split_rows
+from netgame.io.grid import Hints
+from netgame.io.names import header_strength, role
+from netgame.io.parquet import parquet_grid
+from netgame.io.parts import split_part
+from netgame.io.sources import find_source
 from netgame.io.spelling import as_written
+from netgame.io.xlsx import sheet_rows, xlsx_grid
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_DELIMITERS = "\t;,"
+_MOST_TITLES = 20
 
 
 def read_ids(path: PathLike, *, keep_order: bool = False) -> pd.Index:
     """The distinct ids in a file, sorted, or all of them in order with `keep_order`.
 
-    Spaces and commas within a line belong to its id.
+    Spaces and commas within a line belong to its id, unless a header names several columns.
     """
-    lines = [line.strip() for line in read_text(path).split("\n")]
-    cells = [_unquoted(line) for line in lines if not COMMENT.match(line)]
-    cells = [cell for cell in cells if cell.strip()]
-    skipped = f", below the header {cells.pop(0)!r}" if cells and _is_header(cells[0]) else ""
-    codes, ids = encode(as_written(cells), "listed")
+    name = str(path)
+    rows = _rows(name)
+    start = _find_start(rows)
+    skipped = f", below {start} title row(s)" if start else ""
+    rows, header = rows[start:], None
+    if rows and _is_heading(rows[0].cells):
+        header = rows.pop(0).cells
+    column = _id_column(rows, header, name)
+    if header:
+        skipped += f", below the header {header[column]!r}"
+    cells = [row.cells[column] for row in rows if "".join(row.cells[column : column + 1]).strip()]
+    codes, ids = encode(as_written(cells, name), "listed")
     log.info(f"Read {path}: {len(ids):,} ids{skipped}.")
     return ids[codes] if keep_order else ids
+
+
+def _rows(path: str) -> list[Row]:
+    content = read_bytes(split_part(path)[0])
+    source = find_source(content, path)
+    if source is xlsx_grid:
+        return sheet_rows(content, path)[1]
+    if source is parquet_grid:
+        grid = parquet_grid(content, path, Hints())
+        header = ["id"] if grid.width == 1 else grid.header or []
+        rows = (row for block in grid.blocks() for row in zip(*block, strict=True))
+        return [Row(0, header), *(Row(line, list(cells)) for line, cells in rows)]
+    text = without_fence(decode(content, path)) if source is None else "[]"
+    if re.fullmatch(r'(?s)\s*(?:\[\s*(?:["\d{].*)?\]|\{\s*".*\})\s*', text):
+        raise InputError(f"{path} is not a list of ids. Save it as text, with an id on each line.")
+    return _text_rows(text, path)
+
+
+def _text_rows(text: str, path: str) -> list[Row]:
+    """A cell for each line, or several if a header names several columns."""
+    text = re.sub(r"\Asep=.?(?=\n)", "", text)  # Excel's hint
+    lines = text.split("\n")
+    for delimiter in _DELIMITERS:
+        opening = (line[:1000] for line in lines[:_MOST_TITLES])
+        tops = (next(csv.reader([line], delimiter=delimiter)) for line in opening)
+        if any(len(cells) > 1 and any(cells[1:]) and _is_heading(cells) for cells in tops):
+            rows = split_rows(text, delimiter, path)
+            return [Row(line, [cell.strip() for cell in cells]) for line, cells in rows]
+    # A spreadsheet adds a separator for each blank column beside the list.
+    cells = (_unquoted(line.strip().strip(_DELIMITERS + " ")) for line in lines)
+    numbered = enumerate(zip(lines, cells, strict=True), 1)
+    return [
+        Row(n, [cell]) for n, (line, cell) in numbered if cell.strip() and not COMMENT.match(line)
+    ]
+
+
+def _find_start(rows: list[Row]) -> int:
+    """How many of the first rows are titles: phrases, or rows set apart, above a header."""
+    phrases = [" " in " ".join(row.cells).strip() for row in rows]
+    for position, row in enumerate(rows[:_MOST_TITLES]):
+        set_apart = position > 0 and row.line > rows[position - 1].line + 1
+        if _is_heading(row.cells) and (set_apart or all(phrases[:position])):
+            return position
+        if set_apart and all(phrases[:position]) and not any(phrases[position:]):
+            return position
+    return 0
+
+
+def _id_column(rows: list[Row], header: list[str] | None, path: str) -> int:
+    if header is None:
+        columns = sorted({c for row in rows for c, cell in enumerate(row.cells) if cell} or {0})
+    else:
+        columns = [column for column, name in enumerate(header) if _is_header(name)]
+        columns = [
+            c for c in columns if not header[c].lower().endswith(("name", "label"))
+        ] or columns
+    if len(columns) != 1:
+        raise InputError(
+            f"{path} has several columns, and it is not clear which holds the ids. Keep only that "
+            "one, or give only that one a header such as user_id."
+        )
+    return columns[0]
 
 
 def _unquoted(line: str) -> str:
     quoted = _QUOTED.fullmatch(line)
     return quoted[1].replace('""', '"') if quoted else line
+
+
+def _is_heading(cells: list[str]) -> bool:
+    names = [cell.strip() for cell in cells if cell.strip()]
+    return any(map(_is_header, names)) and (len(names) == 1 or header_strength(names) > 0)
 
 
 def _is_header(cell: str) -> bool:

@@ -21,9 +21,13 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
+class _Number(str):
+    """A JSON number as it was spelled."""
+
+
 # Numbers keep their spelling, so that a long id loses no digits.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique_keys
+    parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_unique_keys
 )
 
 
@@ -98,7 +102,31 @@ def _object(document: dict[str, Any], path: str, hints: Hints) -> Grid:
         parts = [part if isinstance(part, dict) else dict(enumerate(part)) for part in nested]
         rows = [[_cell(part.get(key)) for part in parts] for key in keys]
         return grid_of(path, "JSON columns", list(document), rows, unit="record")
+    listed = alike and all(isinstance(part, list) and part for part in nested)
+    if listed and not hints.wants_records and all(_is_numbers(part) for part in nested):
+        return _rows_of_values(document, path, hints)
     return _lists(document, path)
+
+
+def _is_numbers(part: Any) -> bool:
+    return all(isinstance(value, _Number | bool) for value in part)
+
+
+def _rows_of_values(document: dict[str, Any], path: str, hints: Hints) -> Grid:
+    """{user: [number, …]} with lists of one length, which may hold ids or values."""
+    width = len(next(iter(document.values())))
+    if hints.for_graph and width != len(document):
+        return _lists(document, path)
+    as_ids, as_values = ("edges", "matrix") if hints.for_graph else ("long", "wide")
+    if hints.layout != as_values:
+        raise InputError(
+            f"{path}: every key has a list of {width:,} number(s), which could be ids or values. "
+            f"Give {hints.prefix}layout {as_ids} for ids, or "
+            f"{hints.prefix}layout {as_values} for values."
+        )
+    header = ["", *(document if hints.for_graph else map(str, range(width)))]
+    rows = [[key, *map(_cell, part)] for key, part in document.items()]
+    return grid_of(path, "a JSON object of users", header, rows, [*document], unit="key", mark=".")
 
 
 def _lists(document: dict[str, Any], path: str) -> Grid:
@@ -122,5 +150,5 @@ def _lists(document: dict[str, Any], path: str) -> Grid:
 def _cell(value: Any) -> str:
     """A scalar's text. Null and nested values are blank, which is an error where they are used."""
     if isinstance(value, str):
-        return value
+        return str(value)
     return str(value).lower() if isinstance(value, bool) else ""

@@ -18,6 +18,7 @@ _WORDS = {
     "index unnamed0 row text comment note notes remark remarks review type title year",
 }
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum|summe|gesamt):?")
 _PAIRED = re.compile(r"(?:user|node|id|person|player|vertex|member)(?:id)?[ab12ij](?:id)?")
 
 
@@ -34,6 +35,11 @@ def role(name: str) -> str | None:
 def squeezed(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_total(cell: str) -> bool:
+    """Whether a cell is a spreadsheet's label for a sum, and not marked as an id."""
+    return not cell.lstrip().startswith("'") and bool(_TOTAL.fullmatch(cell.strip()))
 
 
 def having(header: Sequence[str], *roles: str) -> list[int]:

@@ -17,8 +17,8 @@ from netgame.io.atomic import atomic_file, is_stream
 from netgame.io.content import require_room
 from netgame.io.grid import Grid, Hints, Matrix, grid_of
 from netgame.io.json_files import read_json, write_json
+from netgame.io.parts import split_part
 
-_DAMAGE = (ValueError, EOFError, KeyError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error)
 _BYTES_PER_TEXT_CELL = 200
 
 
@@ -31,7 +31,7 @@ def npy_table(content: bytes, path: str, hints: Hints) -> Matrix | Grid:
     """A matrix; or a grid, if the array's rows are records."""
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
-    except (*_DAMAGE, MemoryError):
+    except Exception:  # a damaged header can raise nearly anything
         raise InputError(
             f"{path} is cut short, or holds pickled objects, which netgame never loads. "
             "Save an array of numbers with numpy.save."
@@ -42,18 +42,27 @@ def npy_table(content: bytes, path: str, hints: Hints) -> Matrix | Grid:
         require_room(path, _BYTES_PER_TEXT_CELL * array.size * len(fields))
         cells = np.column_stack([array[name].astype(str).ravel() for name in fields])
         return grid_of(path, "NumPy records", list(fields), cells, unit="row")
-    array = array.reshape(len(array), -1)
-    if hints.columns is not None or hints.layout in ("long", "edges") or array.dtype.kind in "US":
-        require_room(path, _BYTES_PER_TEXT_CELL * array.size)
-        return grid_of(path, "NumPy array", None, array.astype(str), unit="row")
-    require_room(path, 16.0 * array.size)
-    return _labelled(array, content, path, "NumPy array")
+    return array_table(array.reshape(len(array), -1), content, path, hints, "NumPy array")
 
 
-def npz_table(content: bytes, path: str, hints: Hints) -> Matrix:
+def array_table(values: Any, content: bytes, path: str, hints: Hints, form: str) -> Matrix | Grid:
+    """A matrix, with the ids in its labels file; or a grid, if a dense array's rows are records."""
+    if sparse.issparse(values):
+        if hints.columns is not None:
+            raise InputError(
+                f"{path} is a matrix, without records. Leave out {hints.prefix}columns."
+            )
+        require_room(path, 100.0 * sum(values.shape))
+    elif hints.wants_records or values.dtype.kind in "US":
+        require_room(path, _BYTES_PER_TEXT_CELL * values.size)
+        return grid_of(path, form, None, values.astype(str), unit="row", mark=".")
+    else:
+        require_room(path, 16.0 * values.size)
+    return _labelled(values, content, path, form)
+
+
+def npz_table(content: bytes, path: str, hints: Hints) -> Matrix | Grid:
     """The sparse matrix that `scipy.sparse.save_npz` wrote."""
-    if hints.columns is not None:
-        raise InputError(f"{path} is a matrix, without records. Leave out {hints.prefix}columns.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             require_room(path, 4.0 * sum(member.file_size for member in archive.infolist()))
@@ -62,13 +71,12 @@ def npz_table(content: bytes, path: str, hints: Hints) -> Matrix:
             matrix.check_format()
     except InputError:
         raise
-    except _DAMAGE:
+    except Exception:  # zipfile, zlib, NumPy and SciPy each have their own
         raise InputError(
             f"{path} is an archive, but no SciPy sparse matrix. Unpack it, or save the table with "
             "scipy.sparse.save_npz, with numpy.save or as CSV."
         ) from None
-    require_room(path, 100.0 * sum(matrix.shape))
-    return _labelled(matrix, content, path, "SciPy sparse matrix")
+    return array_table(matrix, content, path, hints, "SciPy sparse matrix")
 
 
 def write_npy(actions: Actions, path: Path) -> None:
@@ -92,7 +100,7 @@ def write_npy(actions: Actions, path: Path) -> None:
 
 def _labelled(values: Any, content: bytes, path: str, form: str) -> Matrix:
     beside = labels_path(path)
-    if not beside.is_file():
+    if split_part(path)[1] or not beside.is_file():
         return Matrix(values, None, None, f"{form} without ids, so numbered from 0")
     record = read_json(beside)
     try:

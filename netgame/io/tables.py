@@ -39,7 +39,7 @@ def read_actions(
     or "matrix", `header` says whether the first row is one, and `decimal` is "point" or "comma".
     """
     require_choice("repeats", repeats, REPEATS)
-    table, understood = _read(path, Hints(columns, layout, header, decimal))
+    table, understood = _read(path, Hints(columns, layout, header, decimal), may_fill=True)
     actions = Actions.merged(table, repeats) if isinstance(table, Records) else table
     _announce(path, understood, actions, f"{actions.entries:,} entries")
     return actions
@@ -66,14 +66,16 @@ def _announce(path: PathLike, understood: str, table: Actions | Records, count: 
     log.info(f"Read {path} ({understood}): {size}, {count}.")
 
 
-def _read(path: PathLike, hints: Hints) -> tuple[Actions | Records, str]:
+def _read(path: PathLike, hints: Hints, may_fill: bool = False) -> tuple[Actions | Records, str]:
     hints.require_layout("long", "wide", "matrix")
     source = open_table(path, hints)
     if isinstance(source, Matrix):
         return _sorted_actions(source, path), source.form
     if not source.sample:
         raise empty_file(source.path)
-    layout = hints.layout or ("long" if hints.columns is not None else _find_layout(source))
+    layout = hints.layout or (
+        "long" if hints.columns is not None or source.own else _find_layout(source)
+    )
     if layout != "long":
         id_column = None if layout == "matrix" else _id_column(source)
         ids = "numbered from 0" if id_column is None else f"in {source.name(id_column)}"
@@ -85,7 +87,25 @@ def _read(path: PathLike, hints: Hints) -> tuple[Actions | Records, str]:
         raise empty_file(source.path)
     user, item, *value = map(source.name, chosen)
     values = f"values in {value[0]}" if value else "each worth 1"
-    return records, f"{source.form}; a row per record, users in {user}, items in {item}, {values}"
+    full = _full_table(records, source.own) if may_fill and source.pairs else None
+    return (
+        full or records,
+        f"{source.form}; a row per record, users in {user}, items in {item}, {values}",
+    )
+
+
+def _full_table(records: Records, own: bool) -> Actions | None:
+    """A dense table, if the records list each cell once.
+
+    A dense table's zeros are absent and a record's are present, so only in a full table that
+    netgame wrote may there be any.
+    """
+    shape = len(records.users), len(records.items)
+    if len(records) != shape[0] * shape[1] or not (own or records.values.all()):
+        return None
+    values = np.full(shape, np.nan)
+    values[records.rows, records.columns] = records.values
+    return None if np.isnan(values).any() else Actions(values, records.users, records.items)
 
 
 def _sorted_actions(matrix: Matrix, path: PathLike) -> Actions:

@@ -81,9 +81,9 @@ def _long_rows(actions: Actions) -> Iterator[Rows]:
 
 
 def _wide_rows(actions: Actions, progress: Progress) -> Iterator[Rows]:
-    users = _texts(actions.users)
+    users = _texts(actions.users, ("total",))
     # Only as the second of two items could a name such as "rating" suggest a long table.
-    reserved = COLUMN_ROLES if len(actions.items) == 2 else ("user", "item")
+    reserved = COLUMN_ROLES if len(actions.items) == 2 else ("user", "item", "total")
     yield [["user", *_texts(actions.items, reserved)]]
     for start, stop in row_blocks(*actions.shape, _CELLS_AT_ONCE):
         rows = zip(users[start:stop], actions.rows(start, stop).tolist(), strict=True)

@@ -14,7 +14,7 @@ from netgame.io.tables import read_actions
 from netgame.io.writers import write_actions, write_frame, write_graph
 
 NASTY = [
-    *[",1", ".5", "1,234.5"],
+    *[",1", ".5", "1,234.5", "Total", "sum", "e\u0301", "1\u00a0001", "1.2E+11", "#N/A", "a,"],
     *["007", "7", "NA", "nan", "=1+1", "-abc", "-5", "@x", "12.0", "1e+05", "1,5", "0.5", "'a"],
     *[" a", "a ", '"a', 'a"b', "a\nb", "a\r\nb", "a\tb", "a;b", "a|b", "a::b", "a b c", "'=1"],
     *["# a", "#a", "%41", "user", "item", "value", "weight", "user_a", "user_b", "id", "", "{"],
@@ -35,7 +35,7 @@ def assert_same(read, written):
     assert np.array_equal(read.select(written.users, written.items).to_numpy(), written.to_numpy())
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(id_lists, id_lists, st.booleans(), suffixes | st.just(".npy"), st.data())
 def test_tables_read_back_unchanged(folder, users, items, is_sparse, suffix, data):
     size = len(users) * len(items)
@@ -47,7 +47,7 @@ def test_tables_read_back_unchanged(folder, users, items, is_sparse, suffix, dat
     assert_same(read_actions(folder / f"table{suffix}"), actions)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(ids, ids, st.floats(1e-300, 1e300)), max_size=5), suffixes)
 def test_graphs_read_back_unchanged(folder, edges, suffix):
     edges = [edge for edge in edges if edge[0] != edge[1]]

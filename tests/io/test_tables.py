@@ -40,6 +40,11 @@ SAME = {
     "wide from pandas": ",x,é\n007,1.5,2\nNA,3,0\n",
     "wide with row numbers": ",user,x,é\n0,007,1.5,2\n1,NA,3,0\n",
     "wide with ids last": "x,é,user\n1.5,2,007\n3,0,NA\n",
+    "wide with totals": "user,é,x,Total\nNA,0,3,3\n007,2,1.5,3.5\nGrand Total,2,4.5,6.5\n",
+    "long with a total": CLEAN + "Total,,6.5\n",
+    "header case": CLEAN.replace("user,item,value", "USER , Item,VALUE"),
+    "separate accents": CLEAN.replace("é", "e\u0301"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "json lines": "\n".join(RECORDS),
     "json array": f"[{','.join(RECORDS)}]",
     "json columns": '{"user": ["007", "007", "NA"], "item": ["x", "é", "x"], "value": [1.5, 2, 3]}',
@@ -89,7 +94,12 @@ def test_every_form_gives_the_same_table(saved, form):
         ('{"a": ["x"], "a": ["y"]}', "'a' appears twice"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (b"\x00\x01\x02", "not text"),
-        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 3\n", "is Matrix Market"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 3,5\n", "line 3"),
+        ("user,x,y\na,1,2\nTotal,5,2\n", "row 'Total'.*not the sum.*apostrophe"),
+        ('{"ann": [1, 0]}', "--layout long for ids, or --layout wide"),
+        (CLEAN + "1.23457E+11,x,1\n", "rounded or lost"),
+        (CLEAN + "#N/A,x,1\n", "rounded or lost"),
+        ("graph [ node [ id 1 ] ]", "is a graph"),
     ],
 )
 def test_bad_and_ambiguous_files_are_refused_by_place(saved, content, message):
@@ -120,6 +130,15 @@ def test_a_bad_row_is_found_far_below_the_opening(saved, monkeypatch, row):
         ("user,item\n#a,'Til\n", {}, [["#a", "'Til", 1]]),
         ("user1,item1,2\nuser1,item2,3\n", {}, [["user1", "item1", 2], ["user1", "item2", 3]]),
         ("a,x\na,y\nuser,song\n", {}, [["a", "x", 1], ["a", "y", 1], ["user", "song", 1]]),
+        (
+            "user,item\n12.0,x\n12,y\nb,1e+05\n",
+            {},
+            [["12", "x", 1], ["12", "y", 1], ["b", "100000", 1]],
+        ),
+        ("user;item\n1.000;1\u00a0001\n", {}, [["1.000", "1001", 1]]),
+        ('{"ann": [1, 0]}', {"layout": "wide"}, [["ann", "0", 1]]),
+        ('{"ann": [1, 0]}', {"layout": "long"}, [["ann", "0", 1], ["ann", "1", 1]]),
+        ('{"ann": ["7"]}', {}, [["ann", "7", 1]]),
         ("a,x,1\na,x,2\n", {"repeats": "sum"}, [["a", "x", 3]]),
     ],
 )
@@ -165,10 +184,26 @@ def test_a_file_beyond_the_memory_budget_is_refused(saved, monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "expected"),
-    [("", []), ("User_ID\r\n b, c \r\n\r\n007\r\n007", ["007", "b, c"]), ("user1\n", ["user1"])],
+    [
+        ("", []),
+        ("User_ID\r\n b, c \r\n\r\n007\r\n007", ["007", "b, c"]),
+        ("user1\n", ["user1"]),
+        ("Members of the club,,\n,,\nuser_id,,\nann,,\n7.0,,\n", ["7", "ann"]),
+        ("Our members;\n;\nann;\nbob;\n", ["ann", "bob"]),
+        ("sep=;\nName;User ID\nAnn Lee;a\n", ["a"]),
+        (",user\n0,ann\n1,bob\n", ["ann", "bob"]),
+        ("ann\nname\nbob\n", ["ann", "bob", "name"]),
+        ("Ann Lee\n\nBo Yu\n", ["Ann Lee", "Bo Yu"]),
+    ],
 )
 def test_id_lists(saved, content, expected):
     assert list(read_ids(saved(content))) == expected
+
+
+@pytest.mark.parametrize("content", ["user,item\na,x\n", '["ann", "bob"]'])
+def test_other_files_do_not_pass_for_id_lists(saved, content):
+    with pytest.raises(InputError, match=r"several columns|not a list of ids"):
+        read_ids(saved(content))
 
 
 @pytest.mark.parametrize(
