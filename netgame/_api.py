@@ -4,6 +4,8 @@ from netgame.audit.auditing import audit_ties
 from netgame.audit.figures import Figures
 from netgame.audit.result import Audit
 from netgame.audit.roa import AttackCosts, return_on_attack
+from netgame.audit.tradeoff import find_tradeoff
+from netgame.audit.tradeoff_result import Tradeoff
 from netgame.core.actions import Actions
 from netgame.core.errors import (
     BudgetError,
@@ -58,6 +60,7 @@ from netgame.privacy.settings import (
 from netgame.workflows.audit_files import write_audit
 from netgame.workflows.game_folder import read_game, write_game
 from netgame.workflows.publish import read_card
+from netgame.workflows.yelp_dump import simulate_yelp
 
 __all__ = [
     "HNL",
@@ -102,11 +105,13 @@ __all__ = [
     "Spearman",
     "TfIdf",
     "TooLargeError",
+    "Tradeoff",
     "UnstableGameError",
     "YelpData",
     "audit_ties",
     "dense_equilibrium",
     "feasible_ranges",
+    "find_tradeoff",
     "find_witness",
     "identify_ties",
     "is_nash",

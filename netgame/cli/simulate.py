@@ -41,6 +41,14 @@ def simulate(
     reviews: Annotated[
         float | None, typer.Option(help="The platform's mean reviews a user.  [default: 40]")
     ] = None,
+    file_format: Annotated[
+        Literal["yelp"] | None,
+        typer.Option("--format", help="Write a platform for each of PA and LA, as Yelp's files."),
+    ] = None,
+    yelp_release: Annotated[
+        Literal["2014", "2017", "2018", "2022"] | None,
+        typer.Option(help="Which release's file format.  [default: 2022]"),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Make a random game with its equilibrium, or a review platform with its friendships.
@@ -49,12 +57,18 @@ def simulate(
     Examples:
       netgame simulate --users 200 --games 50 --seed 1 --out game
       netgame simulate --platform --users 2000 --items 15000 --seed 1 --out platform
+      netgame simulate --format yelp --users 300 --seed 1 --out made-up-yelp
     """
     for_game = _given(
         games=games, graph=graph, degree=degree, rho=rho, benefits=benefits, noise=noise
     )
     for_platform = _given(items=items, reviews=reviews)
-    if platform:
+    if file_format is None:
+        refuse_flags("without --format yelp", yelp_release=yelp_release)
+    if file_format == "yelp":
+        refuse_flags("to --format yelp", **for_game)
+        record, text = _yelp(out, yelp_release or "2022", users=users, seed=seed, **for_platform)
+    elif platform:
         refuse_flags("to a platform", **for_game)
         if items is None:
             raise InputError("--items is missing. Say how many places the platform has.")
@@ -106,6 +120,29 @@ def _platform(out: Path, **settings: Any) -> Report:
         f"Simulated {users:,} users with {ties:,} friendships and {entries:,} reviews of "
         f"{items:,} places.\nWrote actions.csv and friends.csv to {out}. None of it is real."
     )
+
+
+def _yelp(out: Path, release: str, **settings: Any) -> Report:
+    from netgame.workflows.yelp_dump import simulate_yelp
+
+    with progress_bars() as progress:
+        planted = simulate_yelp(out, release=release, **settings, progress=progress)
+    states = {
+        state: {
+            "users": made.actions.shape[0],
+            "items": made.actions.shape[1],
+            "entries": made.actions.entries,
+            "ties": made.graph.tie_count,
+        }
+        for state, made in planted.items()
+    }
+    lines = [
+        f"Simulated {state}: {size['users']:,} connected users with {size['ties']:,} friendships "
+        f"and {size['entries']:,} reviews of {size['items']:,} businesses."
+        for state, size in states.items()
+    ]
+    ending = f"Wrote {out} in the format of Yelp's {release} release. None of it is real."
+    return {"release": release, "states": states}, "\n".join([*lines, ending])
 
 
 def _given(**flags: Any) -> dict[str, Any]:
