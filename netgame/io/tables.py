@@ -71,6 +71,10 @@ def _read(path: PathLike, hints: Hints, may_fill: bool = False) -> tuple[Actions
     source = open_table(path, hints)
     if isinstance(source, Matrix):
         return _sorted_actions(source, path), source.form
+    if source.own and source.header == ["user_a", "user_b"] and hints.columns is None:
+        raise InputError(
+            f"{path} is a released graph, and a table is needed here. To audit it, give its --card."
+        )
     if not source.sample:
         raise empty_file(source.path)
     layout = hints.layout or (

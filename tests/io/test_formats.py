@@ -235,6 +235,15 @@ def test_own_parquet_keeps_any_id_and_is_dense_when_full(tmp_path, saved):
     assert read_actions(path).is_sparse
 
 
+def test_a_released_graph_is_never_taken_for_a_table(tmp_path):
+    write_parquet(pd.DataFrame({"user_a": ["a"], "user_b": ["b"]}), path := tmp_path / "t.parquet")
+    assert read_graph(path).tie_count == 1
+    with pytest.raises(InputError, match="released graph"):
+        read_actions(path)
+    write_parquet(pd.DataFrame({"user_a": [], "user_b": []}, dtype=object), path)
+    assert read_graph(path).tie_count == 0
+
+
 def test_parquet_numbers_are_ids_and_nulls_are_located(tmp_path):
     frame = pd.DataFrame({"user": [7.0, 8.0], "item": [1, 1], "stars": [0.0, None]})
     write_frame(frame, path := tmp_path / "t.parquet")
