@@ -380,7 +380,7 @@ def test_ctrl_c_inside_a_query_is_a_keyboard_interrupt(tmp_path):
     def interrupt_a_long_query():
         with loading.open_database(tmp_path, 1) as database:
             threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-            database.execute("SELECT sum(hash(range)) FROM range(100_000_000_000)").fetchall()
+            database.execute("CREATE TABLE t AS SELECT sum(hash(range)) FROM range(1e10::BIGINT)")
 
     with pytest.raises(KeyboardInterrupt):
         interrupt_a_long_query()
