@@ -154,6 +154,12 @@ def test_byte_order_mark_crlf_and_awkward_paths(tmp_path, form):
     check(tmp_path / "o'k [1]*?")
 
 
+def test_stray_spaces_around_ids_change_nothing(tmp_path):
+    padded = [{**row, "user_id": f" {row['user_id']} "} for row in DUMP["review"]]
+    save(tmp_path / "d", "csv", {**DUMP, "review": padded})
+    check(tmp_path / "d")
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("form", ["2014", "csv", "2022"])
 def test_sound_files_never_need_the_slow_reader(tmp_path, monkeypatch, form, end):

@@ -186,8 +186,9 @@ class _Job:
         return f"CASE {' '.join(f'WHEN {test} THEN {fault!r}' for test, fault in checks)} END"
 
     def _run(self, records: str, **options: Any) -> None:
-        query = f"WITH records AS (FROM {records}) {self.statement}"
-        self.loader.database.execute(query, {**self.parameters, **options})
+        ids = [f"trim({name}) AS {name}" for name in _FIELDS[self.file.kind] if "_id" in name]
+        query = f"WITH records AS (SELECT * REPLACE ({', '.join(ids)}) FROM {records}) "
+        self.loader.database.execute(query + self.statement, {**self.parameters, **options})
 
     def _report(self, line: int, fault: str, count: int) -> None:
         place = f"{self.file.name}, line {line}: {fault}."
