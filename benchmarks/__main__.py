@@ -5,7 +5,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("hnl", "identify", "noise", "release", "audit", "yelp")
+NAMES = ("hnl", "agreement", "convex", "solvers", "identify", "noise", "release", "audit", "large_audit", "yelp")
 
 
 def main() -> None:

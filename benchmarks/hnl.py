@@ -1,6 +1,7 @@
 """HNL against the textbook loop, and the default's cost and precision on public data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,44 +19,43 @@ from benchmarks.textbook import TextbookHNL, distances
 from netgame.core.ranking import top_pairs
 
 _TIMED_STEPS = 3
+SCHEDULES = {"paper's settings": 1e-7, "θ₂ = 0.01, where G keeps moving": 1e-2}
 
 
 def run(data: Path | None) -> Iterator[Figure]:
-    ours, peak = in_own_process(_paper_fit_seconds)
     textbook = _textbook_seconds()
-    yield Figure("paper's settings, 2,234 × 15,814: netgame, compiling included (s)", ours)
-    yield Figure(f"  textbook NumPy, scaled from {_TIMED_STEPS} steps and a B-step (s)", textbook)
-    yield Figure("  speed-up", textbook / ours, at_least=20)
-    yield Figure("  peak memory (GB)", peak, at_most=2)
+    title = f"textbook NumPy, 20 × 50 steps at 2,234 × 15,814, scaled from {_TIMED_STEPS} (s)"
+    yield Figure(title, textbook)
+    for name, theta2 in SCHEDULES.items():
+        ours, peak = in_own_process(_fit_seconds, theta2)
+        yield Figure(f"{name}: netgame, compiling included (s)", ours)
+        yield Figure("  speed-up", textbook / ours, at_least=100)
+        yield Figure("  peak memory (GB)", peak, at_most=2)
     if data is not None:
-        yield from _defaults(data)
+        actions, truth = load(data, "lastfm")
+        taken = seconds(lambda: ng.learn_ties(actions).top(1000))
+        yield Figure("default HNL on lastfm, compiling included (s)", taken)
+        yield Figure("  in N × N float32 products", taken / product_seconds(1892), at_most=200)
+        i, j, _ = top_pairs(ng.learn_ties(actions).fit, actions.users, 1000)
+        yield Figure("  top-1,000 precision", float(np.mean(truth.weights[i, j] > 0)), 0.22)
 
 
-def _paper_fit_seconds() -> float:
+def both_sides(platform: ng.Platform, theta2: float) -> tuple[ng.HNL, TextbookHNL]:
+    """The same settings for netgame and for the textbook loop."""
+    model = replace(ng.HNL.paper(reference=platform.graph), theta2=theta2)
+    table = np.log(platform.actions.to_numpy() + 1e-3)
+    return model, TextbookHNL(table, model.beta, model.theta1, theta2, 1e-4)
+
+
+def _fit_seconds(theta2: float) -> float:
     platform = paper_size_platform()
-    model = ng.HNL.paper(reference=platform.graph)
+    model = replace(ng.HNL.paper(reference=platform.graph), theta2=theta2)
     return seconds(lambda: ng.learn_ties(platform.actions, model).top(1000))
 
 
 def _textbook_seconds() -> float:
-    platform = paper_size_platform()
-    model = ng.HNL.paper(reference=platform.graph)
-    book = TextbookHNL(np.log(platform.actions.to_numpy() + 1e-3), model.beta, 1e-7, 1e-7, 1e-4)
+    model, book = both_sides(paper_size_platform(), 1e-7)
     graph, benefits = book.paper_start(seed=0)
     apart = distances(benefits)
     step = seconds(lambda: book.g_step(graph, benefits, apart, _TIMED_STEPS)) / _TIMED_STEPS
     return model.rounds * (model.steps * step + seconds(lambda: distances(book.b_step(graph))))
-
-
-def _defaults(data: Path) -> Iterator[Figure]:
-    actions, _ = load(data, "lastfm")
-    taken = seconds(lambda: ng.learn_ties(actions).top(1000))
-    yield Figure("default HNL on lastfm, compiling included (s)", taken)
-    yield Figure("  in N × N float32 products", taken / product_seconds(1892), at_most=200)
-    for name in ("lastfm", "filmtrust", "ciao"):
-        actions, truth = load(data, name)
-        for estimator in (ng.HNL(), ng.Independent(), ng.Correlation(), ng.AdamicAdar()):
-            i, j, _ = top_pairs(ng.learn_ties(actions, estimator).fit, actions.users, 1000)
-            target = 0.22 if (name, estimator.name) == ("lastfm", "hnl") else None
-            precision = float(np.mean(truth.weights[i, j] > 0))
-            yield Figure(f"{name}, {estimator.name}: top-1,000 precision", precision, target)
