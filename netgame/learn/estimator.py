@@ -48,7 +48,8 @@ def fit_estimator(estimator: Estimator, workspace: Workspace) -> RankedTies[Any]
     require_memory(
         estimator.cost(workspace.shape).memory,
         f"{estimator.name} on {users:,} users × {items:,} items",
-        "Use --method adamic-adar or correlation, which work in blocks, or keep fewer users.",
+        "Use --method hnl at its default settings, adamic-adar or correlation, which need no "
+        "array of all pairs, or keep fewer users.",
     )
     transform = estimator.transform_for(workspace)
     return RankedTies(
@@ -60,6 +61,7 @@ def learn_ties(
     actions: Any,
     estimator: Estimator | None = None,
     *,
+    candidates: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
@@ -68,13 +70,17 @@ def learn_ties(
 
     `actions` is an `Actions`, a wide DataFrame, a sparse matrix or an array, users in rows.
     With a `checkpoint` file, HNL and its convex variant save their rounds and resume from them.
+    `candidates` "on" ranks some dozens of likely pairs a user, approximately, and "off" every
+    pair. Unless the estimator has that setting itself, the default is "auto": by the table's size.
 
     >>> ties = learn_ties([[5, 4, 0], [4, 5, 0], [0, 0, 3]])
     >>> ties.top(1)[["user_a", "user_b"]].values.tolist()
     [['0', '1']]
     """
     from netgame.core.devices import find_device
+    from netgame.learn.candidate_scores import with_candidates
     from netgame.learn.hnl import HNL
+    from netgame.learn.methods import with_settings
 
     if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "fit")):
         raise InputError(f"{estimator!r} is not an estimator. Pass settings such as netgame.HNL().")
@@ -82,4 +88,9 @@ def learn_ties(
     workspace = Workspace(
         as_actions(actions), device=device, progress=progress, checkpoint=checkpoint
     )
-    return fit_estimator(estimator or HNL(), workspace)
+    estimator = estimator or HNL()
+    if hasattr(estimator, "candidates"):
+        estimator = with_settings(estimator, candidates=candidates)
+    else:
+        estimator = with_candidates(estimator, candidates or "auto", workspace.shape[0])
+    return fit_estimator(estimator, workspace)

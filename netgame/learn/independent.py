@@ -6,11 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from netgame.learn import objectives
-from netgame.learn.descent import Descent, Objective
+from netgame.learn.candidate_descent import CandidateDescent
+from netgame.learn.descent import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
-class Independent(Descent):
+class Independent(CandidateDescent):
     """Minimise ‖(I − βG)A − B‖² + θ₁‖G‖² + θ₂‖B‖² under HNL's constraints, with HNL's settings.
 
     With B eliminated this is a convex quadratic program, so the fit's `gap` bounds its distance
@@ -23,6 +24,7 @@ class Independent(Descent):
     rounds: int = 1
     steps: int = 15
     name: ClassVar[str] = "independent"
+    homophilous: ClassVar[bool] = False
 
     def _coefficients(self) -> tuple[float, float, float, float]:
         return self.beta, self.theta1, self.theta2, self.theta2 / (1 + self.theta2)
