@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from netgame.audit import noise_aware, panel
+from netgame.audit import large, noise_aware, panel
 from netgame.audit.evaluate import Evaluation, evaluate, held
-from netgame.audit.exposure import find_exposure
+from netgame.audit.exposure import Exposure, find_exposure, sample_exposure
 from netgame.audit.result import Audit, Standings
 from netgame.audit.roa import AttackCosts
 from netgame.audit.scope import Scope
 from netgame.audit.subject import Subject
+from netgame.core.actions import Actions
 from netgame.core.devices import find_device
 from netgame.core.errors import InputError, require_choice, require_count, require_number
 from netgame.core.feedback import Progress, log, no_progress
@@ -22,6 +23,7 @@ from netgame.core.graph import Graph
 from netgame.core.labels import canonical_order
 from netgame.core.ranking import Scorer
 from netgame.core.transforms import TRANSFORMS
+from netgame.learn.ensemble import Ensemble
 from netgame.learn.estimator import fit_estimator
 from netgame.learn.informed import Informed
 from netgame.learn.workspace import Workspace
@@ -63,12 +65,17 @@ def audit_ties(
     find_device(device)
     subject = Subject.of(actions, truth, card, original, transform)
     is_known = _known_users(subject.truth, known, seed)
+    is_large = len(is_known) > large.EXACT_UP_TO
+    sampled = large.SAMPLED_NON_TIES if is_large else None
     everyone, hidden = (
-        Scope.among(subject.truth, members, subject.activity, guesses, seed)
+        Scope.among(subject.truth, members, subject.activity, guesses, seed, sampled)
         for members in (np.ones_like(is_known), ~is_known)
     )
     utility = subject.utility(seed)
     run = _Run(everyone, hidden if known and hidden.is_scorable else None, resamples, seed)
+    if is_large:
+        log.info(f"{len(is_known):,} users make {everyone.pair_count:,} pairs: sampling non-ties.")
+        run.large = large.LargeJudge(everyone.guesses, resamples, seed, progress)
 
     if isinstance(subject.published, Graph):
         scorers = noise_aware.graph_scorers(subject.published, subject.card)
@@ -80,6 +87,12 @@ def audit_ties(
             estimators = panel.standard_estimators(subject.estimator_transform)
         chosen = {**estimators, **{step.name: step for step in counters}, **(extra or {})}
         jobs = panel.fits(workspace, chosen)
+        if run.large is not None:
+            run.large.workspace = workspace
+            # An ensemble goes last, since the others' top lists are among its candidates.
+            jobs = dict(
+                sorted(jobs.items(), key=lambda job: isinstance(chosen.get(job[0]), Ensemble))
+            )
     for done, (name, fit) in enumerate(jobs.items()):
         progress("Auditing", done, len(jobs) + 1)
         run.judge(name, fit)
@@ -96,12 +109,16 @@ def audit_ties(
         reasons = "; ".join(f"{name}: {reason}" for name, reason in run.skipped.items())
         raise InputError(f"No estimator could score this table, so nothing was audited. {reasons}")
     settings = {"known": known, "seed": seed, "resamples": resamples, "transform": transform}
+    how = None if run.large is None else run.large.to_record(run.scopes)
+    if how is not None:
+        log.info(how["summary"])
     return Audit(
         outsider=Standings(everyone, run.on_all),
         insider=None if run.hidden is None else Standings(run.hidden, run.on_hidden),
         skipped=run.skipped,
         seconds=run.seconds,
-        exposure=find_exposure(*run.leader, subject.truth, subject.records, everyone.guesses),
+        exposure=run.exposure(*run.leader, subject.records),
+        large=how,
         costs=costs or AttackCosts(),
         card=subject.card,
         utility=utility,
@@ -114,6 +131,8 @@ class _Run:
 
     def __init__(self, everyone: Scope, hidden: Scope | None, resamples: int, seed: int) -> None:
         self.everyone, self.hidden = everyone, hidden
+        self.scopes = [everyone] if hidden is None else [everyone, hidden]
+        self.large: large.LargeJudge | None = None
         self._resampling = {"resamples": resamples, "seed": seed}
         self.on_all: dict[str, Evaluation] = {}
         self.on_hidden: dict[str, Evaluation] = {}
@@ -123,10 +142,9 @@ class _Run:
 
     def judge(self, name: str, fit: panel.Fit) -> None:
         with self._attempt(name):
-            scorer = held(fit(), len(self.everyone.members))
-            result = evaluate(scorer, self.everyone, **self._resampling)
-            if self.hidden is not None:
-                self.on_hidden[name] = evaluate(scorer, self.hidden, **self._resampling)
+            scorer, (result, *others) = self._evaluate(name, fit(), self.scopes)
+            if others:
+                self.on_hidden[name] = others[0]
             if all(
                 result.figures.precision > one.figures.precision for one in self.on_all.values()
             ):
@@ -136,8 +154,23 @@ class _Run:
     def judge_informed(self, fit: panel.Fit) -> None:
         if self.hidden is not None:
             with self._attempt("informed"):
-                scorer = held(fit(), len(self.everyone.members))
-                self.on_hidden["informed"] = evaluate(scorer, self.hidden, **self._resampling)
+                _, (self.on_hidden["informed"],) = self._evaluate("informed", fit(), [self.hidden])
+
+    def exposure(self, name: str, scorer: Scorer, records: Actions | None) -> Exposure:
+        truth, guesses = self.everyone.truth, self.everyone.guesses
+        if self.large is None:
+            return find_exposure(name, scorer, truth, records, guesses)
+        right = round(min(guesses, self.everyone.pair_count) * self.on_all[name].figures.precision)
+        seed = self._resampling["seed"]
+        return sample_exposure(name, scorer, truth, records, right, large.SAMPLED_USERS, seed)
+
+    def _evaluate(
+        self, name: str, scorer: Scorer, scopes: list[Scope]
+    ) -> tuple[Scorer, list[Evaluation]]:
+        if self.large is not None:
+            return self.large.judge(name, scorer, scopes)
+        scorer = held(scorer, len(self.everyone.members))
+        return scorer, [evaluate(scorer, scope, **self._resampling) for scope in scopes]
 
     @contextmanager
     def _attempt(self, name: str) -> Iterator[None]:

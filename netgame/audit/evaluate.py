@@ -33,18 +33,23 @@ def held(scorer: Scorer, users: int) -> Scorer:
 
 def evaluate(scorer: Scorer, scope: Scope, *, resamples: int, seed: int) -> Evaluation:
     """Exact metrics over all pairs, with intervals from `resamples` draws of the users."""
-    tie_scores = _usable(scorer.pairs(*scope.ties))
-    levels, tie_levels, ties = np.unique(tie_scores, return_inverse=True, return_counts=True)
+    tie_scores = usable(scorer.pairs(*scope.ties))
+    levels, ties = np.unique(tie_scores, return_counts=True)
     above, level, top = _count_non_ties(scorer, scope, levels, keep_top=resamples > 0)
     curve = Curve(ties[::-1], above[::-1], level[::-1], scope.pair_count - scope.tie_count)
-    matched = scorer.pairs(*scope.matched)
-    wins = (tie_scores[scope.matched_to] > matched) + (tie_scores[scope.matched_to] == matched) / 2
+    wins = matched_wins(scorer, scope, tie_scores)
     values = measure(curve, wins.mean() if len(wins) else np.nan, scope.guesses)
     low = high = np.full(len(values), np.nan)
     if resamples:
-        sample = Stratified.of(scope, levels, tie_levels, top, scorer.pairs(*scope.sample), wins)
+        sample = Stratified.of(scope, tie_scores, top, scorer.pairs(*scope.sample), wins)
         low, high = intervals(sample, values, resamples, seed)
     return Evaluation(Figures(values, low, high), curve)
+
+
+def matched_wins(scorer: Scorer, scope: Scope, tie_scores: np.ndarray) -> np.ndarray:
+    """1 where a true tie outranks its activity-matched non-tie, and ½ where they are equal."""
+    ties, matched = tie_scores[scope.matched_to], scorer.pairs(*scope.matched)
+    return np.asarray((ties > matched) + (ties == matched) / 2)
 
 
 def _count_non_ties(
@@ -56,7 +61,7 @@ def _count_non_ties(
     cells, top, floor = np.empty(0, np.int64), np.empty(0), -np.inf
     for start, stop in row_blocks(users - 1, users):
         block, mask = scorer.rows(start, stop)[:, start:], scope.non_ties_in(start, stop)
-        scores = _usable(block[mask])
+        scores = usable(block[mask])
         block_above, block_level = count_against(levels, scores)
         above, level = above + block_above, level + block_level
         if keep_top:
@@ -69,7 +74,8 @@ def _count_non_ties(
     return above, level, (cells, top, floor)
 
 
-def _usable(scores: np.ndarray) -> np.ndarray:
+def usable(scores: np.ndarray) -> np.ndarray:
+    """The scores, unless some are NaN."""
     if np.isnan(scores).any():
         raise InputError("Some scores are NaN, so the pairs cannot be ranked.")
     return scores

@@ -93,6 +93,7 @@ class Audit:
     seconds: Mapping[str, float]
     exposure: Exposure
     costs: AttackCosts
+    large: Mapping[str, Any] | None = None  # what was sampled or approximate; None if nothing
     card: Card | None = None
     utility: Mapping[str, Any] | None = None
     about: Mapping[str, Any] = field(default_factory=dict)  # the table's size, and the settings
@@ -170,6 +171,7 @@ class Audit:
             "worst": self.worst.to_record(),
             "informed": informed,
             **self.outsider.to_record(),
+            "large": self.large,
             "skipped": self.skipped,
             "seconds": self.seconds,
             "exposure": self.exposure.to_record(show_ids=show_ids),

@@ -29,7 +29,13 @@ class Scope:
 
     @classmethod
     def among(
-        cls, truth: Graph, members: np.ndarray, activity: np.ndarray, guesses: int | None, seed: int
+        cls,
+        truth: Graph,
+        members: np.ndarray,
+        activity: np.ndarray,
+        guesses: int | None,
+        seed: int,
+        sampled: int | None = None,
     ) -> "Scope":
         """The scope of these users. It may hold no ties: see `is_scorable`."""
         random = np.random.default_rng(seed)
@@ -38,7 +44,7 @@ class Scope:
         ties, users = (i[inside], j[inside]), np.flatnonzero(members)
         # More guesses than there are ties would dilute a perfect attack into a low precision.
         guesses = guesses or min(_HEADLINE_GUESSES, len(ties[0]))
-        a, b = random.choice(users, (2, _SAMPLED_NON_TIES if len(users) else 0))
+        a, b = random.choice(users, (2, (sampled or _SAMPLED_NON_TIES) if len(users) else 0))
         sample = _are_non_ties(truth, a, b)
         c, d, source = _activity_matches(ties, users, activity, random)
         kept = _are_non_ties(truth, c, d)

@@ -27,10 +27,16 @@ class CentredProducts:
         self._scales = reciprocal(np.maximum(squares, np.median(squares) / 4)) ** power
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        block = self._products.rows(start, stop)
-        block -= np.outer(self._shares[start:stop], self._cross)
-        block -= np.outer(self._cross[start:stop], self._shares)
-        return np.asarray(block * np.outer(self._scales[start:stop], self._scales))
+        return self._block(start, stop, 0)
+
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self._block(start, stop, start)
+
+    def _block(self, start: int, stop: int, first: int) -> np.ndarray:
+        block = self._products.rows(start, stop, first)
+        block -= np.outer(self._shares[start:stop], self._cross[first:])
+        block -= np.outer(self._cross[start:stop], self._shares[first:])
+        return np.asarray(block * np.outer(self._scales[start:stop], self._scales[first:]))
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         centring = self._shares[i] * self._cross[j] + self._shares[j] * self._cross[i]

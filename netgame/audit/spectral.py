@@ -7,7 +7,7 @@ import numpy as np
 from netgame.core.actions import Actions
 from netgame.core.ranking import Scorer
 from netgame.core.transforms import LOG_OFFSET
-from netgame.learn.products import ProductScorer, reciprocal, scale_columns, scale_rows
+from netgame.learn.products import ProductScorer, reciprocal, scale_columns, scale_rows, upper_rows
 
 _ROUNDING = 1e-6  # eigenvalues below this share of the largest are float32's own error
 _UNMIX_RIDGE = 0.2  # of the median eigenvalue, for a square table
@@ -23,6 +23,9 @@ class Negated:
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return -self.scorer.rows(start, stop)
+
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return -upper_rows(self.scorer, start, stop)
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return -self.scorer.pairs(i, j)

@@ -20,11 +20,13 @@ def closest(scorer: Scorer, users: int, count: int, among: np.ndarray | None = N
     Equal scores stay or go together, so the order of the users decides nothing.
     """
     parts = []
-    for _, block in _best_scores(scorer, users, count, among):
-        crowded = np.count_nonzero(block, axis=1) > _ROOM_FOR_EQUALS * count
-        rows = block[crowded]
-        block[crowded] = rows * (rows > rows.min(axis=1, where=rows > 0, initial=np.inf)[:, None])
-        parts.append(sparse.csr_array(block))
+    columns = np.arange(users) if among is None else np.sort(among)
+    for _, block, rough, cuts in _cut_rows(scorer, users, count, columns):
+        kept = rough >= cuts
+        crowded = np.count_nonzero(kept, axis=1) > _ROOM_FOR_EQUALS * count
+        kept[crowded] = rough[crowded] > cuts[crowded]
+        i, j = np.divmod(np.flatnonzero(kept), len(columns))
+        parts.append(sparse.csr_array((block[i, columns[j]], (i, columns[j])), block.shape))
     return sparse.vstack(parts, format="csr")
 
 
@@ -34,9 +36,10 @@ def match_totals(scorer: Scorer, users: int, count: int) -> np.ndarray:
     Nothing is stored, so a crowd of equal matches counts in full.
     """
     totals = np.zeros(users)
-    for start, block in _best_scores(scorer, users, count, None):
-        totals += block.sum(axis=0)
-        totals[start : start + len(block)] += block.sum(axis=1)
+    for start, block, rough, cuts in _cut_rows(scorer, users, count, np.arange(users)):
+        i, j = np.divmod(np.flatnonzero(rough >= cuts), users)
+        scores = block[i, j]
+        totals += np.bincount(j, scores, users) + np.bincount(start + i, scores, users)
     return totals
 
 
@@ -62,14 +65,18 @@ def directions(matrix: Any, rank: int, power: int = 1) -> np.ndarray:
     return np.asarray(scale_rows(rows, reciprocal(np.sqrt(squares + _SHRINK * squares.mean()))))
 
 
-def _best_scores(
-    scorer: Scorer, users: int, count: int, among: np.ndarray | None
-) -> Iterator[tuple[int, np.ndarray]]:
-    """(first row, rows) with zeros in place of all that is below each row's `count`-th best."""
-    allowed = True if among is None else np.isin(np.arange(users), among)
+def _cut_rows(
+    scorer: Scorer, users: int, count: int, columns: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """(first row, rows, their `columns` in float32, each row's `count`-th best of those).
+
+    A user's own score is left out, and a cut is positive. Equal scores stay equal in float32.
+    """
     for start, stop in row_blocks(users, users):
-        block = np.maximum(scorer.rows(start, stop), 0) * allowed
-        np.fill_diagonal(block[:, start:], 0)
+        block = scorer.rows(start, stop)
+        rough = (block if len(columns) == users else block.take(columns, axis=1)).astype(np.float32)
+        own = np.arange(*np.searchsorted(columns, [start, stop]))
+        rough[columns[own] - start, own] = 0
         # Selection is slow on rows of mostly equal numbers, where sorting is not.
-        block *= block >= np.sort(block, axis=1)[:, [-min(count, users)]]
-        yield start, block
+        cuts = np.sort(rough, axis=1)[:, [-min(count, len(columns))]]
+        yield start, block, rough, np.maximum(cuts, np.finfo(np.float32).tiny)

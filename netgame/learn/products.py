@@ -7,12 +7,15 @@ from scipy import sparse
 
 from netgame.core.actions import Actions
 from netgame.core.arrays import with_data
-from netgame.core.limits import memory_budget, row_blocks
+from netgame.core.limits import BLOCK_CELLS, memory_budget, row_blocks
+from netgame.core.ranking import Scorer
 
 # An item held by p users costs p² slow sparse operations or N² fast dense ones.
 _DENSE_POPULARITY = 1 / 12
+_FEW_ITEMS = 128  # up to here a dense product is cheaper than adding a sparse one to it
 # Sums of the same terms in another order must still tie, so scores are rounded.
 _DECIMALS = 10
+_CACHED_CELLS = 100_000  # work on this many stays in the processor's cache
 
 
 class RowProducts:
@@ -22,7 +25,7 @@ class RowProducts:
         users = features.shape[0]
         if sparse.issparse(features):
             holders = np.bincount(features.indices, minlength=features.shape[1])
-            popular = holders > _DENSE_POPULARITY * users
+            popular = (holders > _DENSE_POPULARITY * users) | (len(holders) <= _FEW_ITEMS)
             if 8.0 * users * popular.sum() > memory_budget() / 10:
                 popular[:] = False
             self._dense, self._sparse = features[:, popular].toarray(), features[:, ~popular]
@@ -30,21 +33,25 @@ class RowProducts:
             self._dense, self._sparse = features, sparse.csr_array((users, 0))
         self._transposed = sparse.csr_array(self._sparse.T)
 
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        """Rows `start` to `stop` of FFᵀ."""
-        block = np.asarray(self._dense[start:stop] @ self._dense.T, dtype=np.float64)
+    def rows(self, start: int, stop: int, first: int = 0) -> np.ndarray:
+        """Rows `start` to `stop` of FFᵀ, from column `first` on."""
+        block = np.asarray(self._dense[start:stop] @ self._dense[first:].T, dtype=np.float64)
         if self._sparse.nnz:
-            block += (self._sparse[start:stop] @ self._transposed).toarray()
+            columns = self._transposed[:, first:] if first else self._transposed
+            block += (self._sparse[start:stop] @ columns).toarray()
         return block
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """The entries (i[n], j[n]) of FFᵀ."""
         products = np.empty(len(i))
         width = self._dense.shape[1] + self._sparse.nnz // self._sparse.shape[0]
-        for start, stop in row_blocks(len(i), width):
+        for start, stop in row_blocks(
+            len(i), width, _CACHED_CELLS if width < _FEW_ITEMS else BLOCK_CELLS
+        ):
             a, b = i[start:stop], j[start:stop]
             products[start:stop] = np.einsum("pk,pk->p", self._dense[a], self._dense[b])
-            products[start:stop] += self._sparse[a].multiply(self._sparse[b]).sum(axis=1)
+            if self._sparse.nnz:
+                products[start:stop] += self._sparse[a].multiply(self._sparse[b]).sum(axis=1)
         return products
 
 
@@ -55,16 +62,32 @@ class ProductScorer:
         self._products, self._offset = RowProducts(features), offset
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        block = self._products.rows(start, stop)
-        if self._offset is not None:
-            block -= np.outer(self._offset[start:stop], self._offset)
-        return np.round(block, _DECIMALS, out=block)
+        return self._block(start, stop, 0)
+
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self._block(start, stop, start)
+
+    def _block(self, start: int, stop: int, first: int) -> np.ndarray:
+        block = self._products.rows(start, stop, first)
+        for top, bottom in row_blocks(len(block), block.shape[1], _CACHED_CELLS):
+            part = block[top:bottom]
+            if self._offset is not None:
+                part -= np.outer(self._offset[start + top : start + bottom], self._offset[first:])
+            np.round(part, _DECIMALS, out=part)
+        return block
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         scores = self._products.pairs(i, j)
         if self._offset is not None:
             scores -= self._offset[i] * self._offset[j]
         return np.round(scores, _DECIMALS)
+
+
+def upper_rows(scorer: Scorer, start: int, stop: int) -> np.ndarray:
+    """Rows `start` to `stop` from column `start` on, at half the cost where the scorer can."""
+    if hasattr(scorer, "upper_rows"):
+        return np.asarray(scorer.upper_rows(start, stop))
+    return scorer.rows(start, stop)[:, start:]
 
 
 def above_fill(table: Actions) -> Any:

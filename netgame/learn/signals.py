@@ -17,6 +17,7 @@ from netgame.learn.workspace import Workspace
 
 _LEAST_CHANCE = 0.1  # a cell less likely than this to hold a record counts as empty
 _FULL = 0.9  # the share of present cells from which presence says nothing
+_TASK = "Finding close matches"
 _RANK = 32
 _FEW, _MANY = 10, 30  # matches kept for each user
 _OUTLIER = 5  # root mean squares at which agreement and closeness start to saturate
@@ -30,6 +31,7 @@ class Signals:
     pairs: dict[str, Scorer]
     users: dict[str, np.ndarray]
     likeness: Scorer  # a cosine between two users' rows
+    neighbours: Any  # a symmetric CSR matrix, non-zero between close matches
 
 
 def signals(workspace: Workspace) -> Signals:
@@ -50,7 +52,7 @@ def _from_values(workspace: Workspace) -> Signals:
         "correlation": _saturated(likeness, users, _OUTLIER),
         "closeness": _saturated(SparseScores(graph), users, _OUTLIER),
     }
-    return Signals(pairs, {}, likeness)
+    return Signals(pairs, {}, likeness, graph)
 
 
 def _from_records(workspace: Workspace) -> Signals:
@@ -69,9 +71,13 @@ def _from_records(workspace: Workspace) -> Signals:
     preference = keenness - average(keenness)[owner]
     rare = weighted(holders**-0.5)
     likeness = ProductScorer(_unit_rows(weighted(np.exp(preference) * rarity)))
+    workspace.progress(_TASK, 0, 3)
     alike = closest(likeness, users, _MANY)
+    workspace.progress(_TASK, 1, 3)
     rare_graph = normalised(closest(ProductScorer(rare), users, _FEW))
+    workspace.progress(_TASK, 2, 3)
     rivals = match_totals(ProductScorer(scale_rows(rare, reciprocal(counts**0.25))), users, _MANY)
+    workspace.progress(_TASK, 3, 3)
     taste = _unit_rows(weighted(np.exp(keenness / 2) * holders**-0.25 * (holders > 1)))
     shared = ProductScorer(weighted(np.exp(keenness / 2) * holders**-0.25))
     favourites = ProductScorer(weighted(np.exp(preference / 2) * holders**-0.25))
@@ -95,7 +101,7 @@ def _from_records(workspace: Workspace) -> Signals:
         "spread": np.sqrt(average(preference**2)),
         "unshared": average(holders <= 1),
     }
-    return Signals(pairs, per_user, likeness)
+    return Signals(pairs, per_user, likeness, alike + alike.T + rare_graph)
 
 
 def _records(workspace: Workspace) -> tuple[Any, np.ndarray]:

@@ -23,6 +23,7 @@ from netgame.learn.workspace import Workspace
 
 _CANDIDATES_PER_TIE = 3
 _PASSES = 8  # over all pairs, each adding candidates to the support
+_SELECTION_COST = 10  # of a pass that picks each user's best pairs, over one that only scores
 _NEWTON_STEPS = 200
 _TOLERANCE = 1e-6  # of u × degree − 1, and of a weight left outside the support
 _LEAST_SPREAD = 1e-6  # bounds θ when the nearest neighbours are all equally far
@@ -65,7 +66,8 @@ class SmoothSignals:
         users, scoring = shape[0], blocked_cost(shape)
         support = users * min(_PASSES * _CANDIDATES_PER_TIE * self.degree, users / 2)
         memory = scoring.memory + 16.0 * min(users**2, _HELD_CELLS) + 100.0 * support
-        return Cost(memory=memory, operations=(_PASSES + 2) * scoring.operations + 1e4 * support)
+        passes = (_PASSES + 2) * _SELECTION_COST * scoring.operations
+        return Cost(memory=memory, operations=passes + 1e4 * support)
 
     def transform_for(self, workspace: Workspace) -> str:
         return workspace.choose_transform(self.transform, "log1p")

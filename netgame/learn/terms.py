@@ -10,6 +10,7 @@ from netgame.core.ranking import Scorer
 
 # Sums of the same terms in another order must still tie, so scores are rounded.
 _DECIMALS = 8
+_ALL_ROWS_UP_TO, _STRIPS, _STRIP_ROWS = 10_000, 100, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +89,14 @@ class WeightedSum:
 
 
 def root_mean_square(scorer: Scorer, users: int) -> float:
-    """The typical size of a score, over all pairs of different users."""
-    total = 0.0
-    for start, stop in row_blocks(users, users):
+    """The typical size of a score between different users; from evenly spread rows, if many."""
+    strips = list(row_blocks(users, users))
+    if users > _ALL_ROWS_UP_TO:
+        starts = np.linspace(0, users - _STRIP_ROWS, _STRIPS).astype(int).tolist()
+        strips = [(start, start + _STRIP_ROWS) for start in starts]
+    total, rows = 0.0, 0
+    for start, stop in strips:
         block = scorer.rows(start, stop).copy()
         np.fill_diagonal(block[:, start:], 0)
-        total += float(np.vdot(block, block))
-    return float(np.sqrt(total / (users * (users - 1))))
+        total, rows = total + float(np.vdot(block, block)), rows + len(block)
+    return float(np.sqrt(total / (rows * (users - 1))))

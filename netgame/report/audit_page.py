@@ -30,7 +30,7 @@ def audit_page(record: Mapping[str, Any], *, before: Mapping[str, Any] | None = 
         figures["before_after"] = leak_plots.plot_before_after(before, record)
     return render(
         "audit.html",
-        record={"command": None, "gate": None, **record},
+        record={"command": None, "gate": None, "large": None, **record},
         before=before,
         is_release=any(part is not None for part in (before, record["card"], record["utility"])),
         order=leak_plots.ranked(record),

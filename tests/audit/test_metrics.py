@@ -54,11 +54,11 @@ def test_metrics_equal_scikit_learns(levels, share, monkeypatch):
 def test_a_resample_equals_scikit_learn_with_pair_weights():
     graph, scores = case(40, 10, seed=3)
     scope = Scope.among(graph, np.ones(40, dtype=bool), np.ones(40), None, seed=0)
-    levels, places = np.unique(scores[scope.ties], return_inverse=True)
+    tie_scores = scores[scope.ties]
     upper, truth = np.triu(np.ones((40, 40), dtype=bool), 1), graph.to_numpy() > 0
     top = np.flatnonzero(upper & ~truth), scores[upper & ~truth], -np.inf
     wins = np.zeros(len(scope.matched_to))
-    sample = Stratified.of(scope, levels, places, top, scores[scope.sample], wins)
+    sample = Stratified.of(scope, tie_scores, top, scores[scope.sample], wins)
     copies = np.random.default_rng(4).poisson(1, 40).astype(float)
     arguments = {"y_true": truth[upper], "y_score": scores[upper]}
     arguments["sample_weight"] = np.outer(copies, copies)[upper]
