@@ -22,7 +22,7 @@ _METHODS = (
 _ROUNDS_WHEN_CONVERGING, _STEPS_WHEN_CONVERGING = 200, 25
 
 
-_CHOOSING = ("method", "preset", "reference", "known_ties", "known_users")
+_CHOOSING = ("method", "preset", "reference", "known_ties", "known_users", "candidates")
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ class EstimatorFlags(Flags):
     known_users: Annotated[
         Path | None, typer.Option(help="informed: known users without ties, one id a line.")
     ] = None
+    candidates: Annotated[
+        Literal["auto", "on", "off"],
+        typer.Option(help="Rank only likely pairs: approximate, for large tables."),
+    ] = "auto"
     transform: Transform = None
 
     @property

@@ -23,6 +23,7 @@ from netgame.learn.gram import conditioned, raw
 from netgame.learn.workspace import Workspace
 
 _DENSE_ON_CPU_UP_TO = 6000  # users; the time grows as their cube
+_ARRAYS_ON_DEVICE = 16  # of N × N, at the dense descent's peak
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,11 @@ class CandidateDescent(Descent):
             return True
         if shape[0] <= _DENSE_ON_CPU_UP_TO or device == "mesh":
             return False
-        return bool(find_device(device).platform == "cpu")
+        chosen = find_device(device)
+        if chosen.platform == "cpu":
+            return True
+        needed = _ARRAYS_ON_DEVICE * np.dtype(self.precision).itemsize * shape[0] ** 2
+        return bool(needed > (chosen.memory_stats() or {}).get("bytes_limit", np.inf))
 
     def fit(self, workspace: Workspace) -> Any:
         """A `GameFit`, or a `CandidateFit` where `uses_candidates`."""
