@@ -7,12 +7,12 @@ from scipy import sparse
 
 from netgame.core.limits import memory_budget, row_blocks
 from netgame.core.ranking import MatrixScorer, Scorer
-from netgame.learn.products import RowProducts, reciprocal, scale_columns
+from netgame.learn.products import BlockScorer, RowProducts, reciprocal, scale_columns
 
 _MOST_HELD_USERS = 10_000
 
 
-class CentredProducts:
+class CentredProducts(BlockScorer):
     """Inner products of the rows of F − a·mᵀ, each divided by (its squared length)^`power`.
 
     F is never centred in place, so it may be sparse.
@@ -25,12 +25,6 @@ class CentredProducts:
         squares = (features * features).sum(axis=1) - 2 * shares * self._cross
         # The floor keeps a user with next to no records from matching everyone.
         self._scales = reciprocal(np.maximum(squares, np.median(squares) / 4)) ** power
-
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        return self._block(start, stop, 0)
-
-    def upper_rows(self, start: int, stop: int) -> np.ndarray:
-        return self._block(start, stop, start)
 
     def _block(self, start: int, stop: int, first: int) -> np.ndarray:
         block = self._products.rows(start, stop, first)

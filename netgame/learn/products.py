@@ -1,5 +1,6 @@
 """Inner products of users' rows, a block at a time: the engine of every similarity score."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -55,17 +56,25 @@ class RowProducts:
         return products
 
 
-class ProductScorer:
-    """Scores FFᵀ − vvᵀ. The vector v lets sparse rows be centred without making them dense."""
-
-    def __init__(self, features: Any, offset: np.ndarray | None = None) -> None:
-        self._products, self._offset = RowProducts(features), offset
+class BlockScorer(ABC):
+    """A scorer that can leave out the columns before its rows."""
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self._block(start, stop, 0)
 
     def upper_rows(self, start: int, stop: int) -> np.ndarray:
         return self._block(start, stop, start)
+
+    @abstractmethod
+    def _block(self, start: int, stop: int, first: int) -> np.ndarray:
+        """Rows `start` to `stop`, from column `first` on."""
+
+
+class ProductScorer(BlockScorer):
+    """Scores FFᵀ − vvᵀ. The vector v lets sparse rows be centred without making them dense."""
+
+    def __init__(self, features: Any, offset: np.ndarray | None = None) -> None:
+        self._products, self._offset = RowProducts(features), offset
 
     def _block(self, start: int, stop: int, first: int) -> np.ndarray:
         block = self._products.rows(start, stop, first)
