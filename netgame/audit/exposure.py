@@ -26,13 +26,14 @@ class Exposure:
     """What one estimator's guesses reveal about each user, and through which items."""
 
     estimator: str
+    population: int  # all users: those among whom each user's ties are guessed
     users: pd.DataFrame  # user, ties, found (true ties among their ten best guesses); most first
     items: pd.DataFrame  # item, users, ties (its share of the true ties in the top list)
     sampled_from: int | None = None  # users with ties, if `users` is only a sample of them
 
     def to_record(self, *, show_ids: bool) -> dict[str, Any]:
         """The counts and the leading items. Users are named only with `show_ids`."""
-        tied, users = self.users[self.users.ties > 0], len(self.users)
+        tied, users = self.users[self.users.ties > 0], self.population
         guesses = min(GUESSES_PER_USER, users - 1)
         found = np.floor(tied.found + 1e-9).astype(int)
         leading = tied.head(_LISTED) if show_ids else tied.head(_LISTED).drop(columns="user")
@@ -62,7 +63,7 @@ def find_exposure(
         hit = truth.weights[i, j] > 0
         return i[hit], j[hit]
 
-    return Exposure(name, _by_user(truth, np.arange(size), found), _by_item(table, hits))
+    return Exposure(name, size, _by_user(truth, np.arange(size), found), _by_item(table, hits))
 
 
 def sample_exposure(
@@ -87,7 +88,8 @@ def sample_exposure(
         best = np.lexsort((random.random(len(i)), -scorer.pairs(i, j)))[:right]
         return i[best], j[best]
 
-    return Exposure(name, _by_user(truth, chosen, found), _by_item(table, hits), len(tied))
+    users = _by_user(truth, chosen, found)
+    return Exposure(name, len(order), users, _by_item(table, hits), len(tied))
 
 
 def _by_user(truth: Graph, chosen: np.ndarray, found: np.ndarray) -> pd.DataFrame:

@@ -149,6 +149,8 @@ def test_the_large_path_agrees_with_the_exact_one(exact, sampled, case):
 def test_sampled_users_have_their_exact_exposure(exact, sampled):
     ours, whole = sampled.exposure, exact.exposure
     assert len(ours.users) == 200
+    by_chance = ours.to_record(show_ids=False)["mean_found_by_chance"]
+    assert by_chance == pytest.approx(ours.users.ties.mean() * 10 / 599)
     assert ours.sampled_from == (whole.users.ties > 0).sum()
     np.testing.assert_allclose(
         ours.users.found, whole.users.set_index("user").found[ours.users.user]
