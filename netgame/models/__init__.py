@@ -1,0 +1,1 @@
+"""Ties leaked by a published graph model. Training needs the extra `gnn`."""
