@@ -1,5 +1,7 @@
 """Timing, memory and data sets for the benchmarks."""
 
+from __future__ import annotations  # naming ng.Actions would import every dependency
+
 import multiprocessing
 import resource
 import sys

@@ -18,11 +18,26 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on std
 Device = Annotated[
     Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute; auto prefers a GPU.")
 ]
+MeshDevice = Annotated[
+    Literal["auto", "cpu", "gpu", "mesh"],
+    typer.Option(help="Where to compute; auto prefers a GPU, and mesh splits over all devices."),
+]
 Seed = Annotated[int, typer.Option(help="Seed of the random choices.")]
 Transform = Annotated[
     Literal["none", "log", "log1p"] | None,
     typer.Option(help="Applied to the values first; log is log(A + 1e-3)."),
 ]
+
+
+def start_device(device: str) -> bool:
+    """Check the device, and join any cluster for "mesh". True if this process writes the output."""
+    from netgame.core.cluster import is_first_process, join_from_environment
+    from netgame.core.devices import find_device
+
+    if device == "mesh":
+        join_from_environment()
+    find_device(device)
+    return is_first_process()
 
 
 def refuse_flags(reason: str, **given: object) -> None:

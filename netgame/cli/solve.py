@@ -7,7 +7,7 @@ import typer
 
 from netgame.cli.console import progress_bars, show_result
 from netgame.cli.game_input import BenefitsFile, Beta, GameSource, game_files, load_game
-from netgame.cli.options import Device, Json
+from netgame.cli.options import Json, MeshDevice, start_device
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.core.feedback import log
 
@@ -23,7 +23,7 @@ def solve(
         Literal["auto", "dense", "sparse"],
         typer.Option(help="Cholesky (dense) or conjugate gradients (sparse)."),
     ] = "auto",
-    device: Device = "auto",
+    device: MeshDevice = "auto",
     as_json: Json = False,
     table: TableFlags,
     graph: GraphFlags,
@@ -35,17 +35,18 @@ def solve(
       netgame solve friends.csv benefits.csv --beta 0.02 --out actions.csv
       netgame solve game --out actions.csv
     """
-    from netgame.core.devices import find_device
     from netgame.game.solve import solve_game
     from netgame.io.atomic import check_output
     from netgame.io.writers import check_suffix, write_actions
 
-    find_device(device)
+    writes = start_device(device)
     check_suffix(out, npy=True)
     check_output(out, *game_files(source, benefits))
     game = load_game(source, benefits, beta, table, graph)
     with progress_bars() as progress:
         equilibrium = solve_game(game, solver=solver, device=device, progress=progress)
+        if not writes:
+            return
         write_actions(equilibrium.actions, out, progress=progress)
     if game.transform != "none":
         log.info(

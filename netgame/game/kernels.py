@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jax.typing import ArrayLike
 
+from netgame.core.mesh import by_rows
 from netgame.game import conjugate
 
 _ROUNDINGS = 50  # conjugate gradients stop at a relative residual of this many machine epsilons
@@ -39,7 +40,7 @@ def sparse_equilibrium(
         return actions.at[i].add(-pull * actions[j]).at[j].add(-pull * actions[i])
 
     columns = right.reshape(len(right), -1)
-    actions = jax.lax.custom_linear_solve(product, columns, _solve, symmetric=True)
+    actions = jax.lax.custom_linear_solve(product, columns, solve_by_products, symmetric=True)
     return actions.reshape(right.shape)
 
 
@@ -53,11 +54,12 @@ def tolerance(dtype: jax.typing.DTypeLike) -> float:
     return _ROUNDINGS * float(jnp.finfo(dtype).eps)
 
 
-def _solve(product: conjugate.Product, right: jax.Array) -> jax.Array:
+def solve_by_products(product: conjugate.Product, right: jax.Array) -> jax.Array:
+    """Conjugate gradients, which shard where Cholesky does not. NaN if they do not converge."""
     advance = partial(conjugate.advance, product)
     _, search = jax.lax.while_loop(
         lambda state: (state[0] < conjugate.MOST_STEPS) & state[1].unfinished,
-        lambda state: (state[0] + 1, advance(state[1])),
+        lambda state: (state[0] + 1, by_rows(advance(state[1]))),
         (0, conjugate.begin(right, tolerance(right.dtype))),
     )
     return jnp.where(search.error > search.goal, jnp.nan, search.solution)

@@ -1,29 +1,23 @@
 """`solve_game`: the Nash equilibrium of a quadratic game, with its true residual."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
-from jax.scipy.linalg import cho_solve
-from scipy import sparse
 
 from netgame.core.actions import Actions
-from netgame.core.devices import computing_on, find_device, matmul, place
+from netgame.core.devices import computing_on, find_device
 from netgame.core.errors import InputError, require_choice
 from netgame.core.feedback import Progress, log, no_progress
 from netgame.core.limits import BLOCK_CELLS, memory_budget, require_memory, row_blocks
-from netgame.game import conjugate, kernels
+from netgame.game import conjugate, routes
 from netgame.game.quadratic import QuadraticGame
 
 SOLVERS = ("auto", "dense", "sparse")
 _PROMISED_RESIDUAL = 1e-10
 _USELESS_RESIDUAL = 1e-4
-_DENSE_ADVANTAGE = 25  # dense arithmetic runs about this many times faster than sparse
-
-BlockSolver = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""Takes some columns of B, and returns their A and (I − βG)A."""
+_CACHE_LINE = 16  # float32 values
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +38,8 @@ def solve_game(
 ) -> Equilibrium:
     """Solve (I − βG)A = B in float64, by Cholesky ("dense") or conjugate gradients ("sparse").
 
+    With `device="mesh"` the dense matrix is split by rows over all devices.
+
     Two friends with benefit 1 and β = 1/2 each play 1 / (1 − β):
 
     >>> game = QuadraticGame([[0, 1], [1, 0]], [1, 1], beta=0.5)
@@ -51,7 +47,11 @@ def solve_game(
     [[2.0], [2.0]]
     """
     require_choice("solver", solver, SOLVERS)
-    on_cpu = find_device(device).platform == "cpu"
+    find_device(device)
+    if device == "mesh":
+        if solver == "sparse":
+            raise InputError("Only the dense solver runs on a mesh. Leave out --solver sparse.")
+        solver = "dense"
     users, games = game.benefits.shape
     work = f"Solving {users:,} users × {games:,} games"
     require_memory(_memory(game, "sparse"), work, "Solve fewer games at a time.")
@@ -61,13 +61,7 @@ def solve_game(
     if solver == "dense":
         require_memory(_memory(game, "dense"), f"{work} densely", "Use --solver sparse.")
     with computing_on(device):
-        if solver == "dense":
-            route = _cholesky(game, device), BLOCK_CELLS // users
-        elif on_cpu:
-            route = _gradients_on_host(game), max(8, BLOCK_CELLS // 40 // users)  # fits the cache
-        else:
-            route = _gradients_on_device(game, device), _device_width(game)
-        values, residual = _solve_blocks(game.benefits, *route, progress)
+        values, residual = _solve_blocks(game.benefits, *_route(game, solver, device), progress)
     _check_residual(game, residual, solver)
     actions = replace(game.benefits, values=values, fill=0.0, transform=game.transform)
     return Equilibrium(actions, residual, solver)
@@ -76,7 +70,7 @@ def solve_game(
 def _memory(game: QuadraticGame, solver: str) -> float:
     """Bytes for the result, the working copies of a block, and the matrix with its factor."""
     users, games = game.benefits.shape
-    block = min(users * games, max(BLOCK_CELLS, 8 * users))
+    block = min(users * games, max(BLOCK_CELLS, _CACHE_LINE * users))
     matrices = 4 * users**2 if solver == "dense" else 4 * game.graph.weights.nnz
     return 8.0 * (users * games + 10 * block + matrices)
 
@@ -89,53 +83,26 @@ def _cheaper_solver(game: QuadraticGame) -> str:
     steps = min(users, 16 * math.sqrt(condition))
     sparse_work = steps * games * (2 * game.graph.weights.nnz + 12 * users)
     dense_work = users**3 / 3 + 4 * users**2 * games
-    return "dense" if dense_work < _DENSE_ADVANTAGE * sparse_work else "sparse"
+    return "dense" if dense_work < routes.DENSE_ADVANTAGE * sparse_work else "sparse"
 
 
-def _cholesky(game: QuadraticGame, device: str) -> BlockSolver:
-    weights = place(game.graph.to_numpy(), device)
-    factor = jax.jit(kernels.cholesky_factor)(weights, game.beta)
-
-    def solve(benefits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions = cho_solve((factor, True), place(benefits, device))
-        return np.asarray(actions), np.asarray(actions - game.beta * matmul(weights, actions))
-
-    return solve
-
-
-def _gradients_on_host(game: QuadraticGame) -> BlockSolver:
-    system = _system(game)
-
-    def solve(benefits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        search = conjugate.solve_on_host(system.dot, benefits, kernels.tolerance(np.float64))
-        actions = np.where(search.error > search.goal, np.nan, search.solution)
-        return actions, system @ actions
-
-    return solve
-
-
-def _gradients_on_device(game: QuadraticGame, device: str) -> BlockSolver:
-    system, kernel = _system(game), jax.jit(kernels.sparse_equilibrium)
-    ties = [place(column, device, column.dtype) for column in game.graph.edges()]
-
-    def solve(benefits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions = np.asarray(kernel(*ties, place(benefits, device), game.beta))
-        return actions, system @ actions
-
-    return solve
-
-
-def _device_width(game: QuadraticGame) -> int:
-    """Columns in a block on a GPU, where a product makes a ties × columns array."""
-    return BLOCK_CELLS // max(len(game.graph.users), game.graph.tie_count // 16)
-
-
-def _system(game: QuadraticGame) -> sparse.csr_array:
-    return sparse.eye_array(len(game.graph.users), format="csr") - game.beta * game.graph.weights
+def _route(game: QuadraticGame, solver: str, device: str) -> tuple[routes.BlockSolver, int]:
+    """How to solve a block, and the columns in one."""
+    users, games = game.benefits.shape
+    if device == "mesh":
+        return routes.gradients_on_mesh(game), BLOCK_CELLS // users
+    if solver == "dense":
+        return routes.cholesky(game, device), BLOCK_CELLS // users
+    if find_device(device).platform == "cpu":
+        width = max(_CACHE_LINE, BLOCK_CELLS // 40 // users)  # fits the cache
+        return routes.gradients_on_host(game, min(width, games)), width
+    # On a GPU a product makes a ties × columns array.
+    width = BLOCK_CELLS // max(users, game.graph.tie_count // 16)
+    return routes.gradients_on_device(game, device), width
 
 
 def _solve_blocks(
-    benefits: Actions, solve: BlockSolver, width: int, progress: Progress
+    benefits: Actions, solve: routes.BlockSolver, width: int, progress: Progress
 ) -> tuple[np.ndarray, float]:
     """The actions and their relative residual, which is NaN as soon as a block fails."""
     actions = np.empty(benefits.shape)
@@ -152,12 +119,16 @@ def _solve_blocks(
 def _column_blocks(table: Actions, width: int) -> Iterator[tuple[int, int, np.ndarray]]:
     values = table.values.tocsc() if table.is_sparse else table.values
     for start, stop in row_blocks(table.shape[1], 1, width):
-        part = replace(table, values=values[:, start:stop], items=table.items[start:stop])
-        yield start, stop, np.ascontiguousarray(part.to_numpy())
+        block = values[:, start:stop]
+        if table.is_sparse:
+            block = replace(table, values=block, items=table.items[start:stop]).to_numpy()
+        yield start, stop, np.ascontiguousarray(block, np.float64)
 
 
 def _norm(values: np.ndarray) -> float:
     """The Frobenius norm, safe from the squares' under- and overflow."""
+    if 1e-200 < (squares := float(np.einsum("ij,ij->", values, values))) < math.inf:
+        return math.sqrt(squares)
     scale = float(np.abs(values).max())
     return scale * float(np.linalg.norm(values / scale)) if 0 < scale < math.inf else scale
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from netgame.core.actions import Actions
+from netgame.core.cluster import is_first_process
 from netgame.core.errors import InputError
 from netgame.core.feedback import log
 from netgame.core.stored import check_stamp, stamp
@@ -82,4 +83,5 @@ class Checkpoint:
             self._save(unsaved)
 
     def _save(self, state: FitState) -> None:
-        write_arrays(self._path, state.to_record(self._fit), {"log_weights": state.log_weights})
+        if is_first_process():
+            write_arrays(self._path, state.to_record(self._fit), {"log_weights": state.log_weights})

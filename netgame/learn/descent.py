@@ -1,5 +1,6 @@
 """Rounds of mirror descent: the settings and the driver that HNL and its convex variant share."""
 
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from netgame.core.devices import computing_on, place
+from netgame.core.cluster import require_same_work
+from netgame.core.devices import computing_on, fetch, place
 from netgame.core.errors import InputError, require_choice, require_count, require_number
 from netgame.core.feedback import log
+from netgame.core.mesh import by_rows, transposed
 from netgame.core.transforms import TRANSFORMS
 from netgame.learn import leaps, mirror
 from netgame.learn.checkpoint import Checkpoint, FitState
@@ -103,10 +106,15 @@ class Descent:
         device, dtype = workspace.device, np.dtype(self.precision)
         gram = gram_matrix(workspace, self.transform_for(workspace), self.condition)
         with computing_on(device):
+            if device == "mesh":
+                resumed = 0 if state is None else len(state.objective)
+                content = np.diag(gram) @ np.arange(1, len(gram) + 1), gram.sum()
+                require_same_work(len(gram), resumed, zlib.crc32(repr(self).encode()), *content)
             parts = (place(part, device, dtype) for part in split_common(gram))
-            problem = Problem(next(parts), next(parts), *map(float, self._coefficients()))
+            beta, theta1, theta2, misfit = map(float, self._coefficients())
+            problem = Problem(next(parts), next(parts), beta, theta1, theta2, misfit, len(gram))
             start = self._start(workspace) if state is None else state.log_weights
-            logs = place(start, device)
+            logs = place(start, device, fill=-np.inf)
             origin, value, gap = _linearise(self._objective(), problem, logs)
         if state is None:
             state = FitState(start, self.step_size or np.inf, (float(value),), float(gap))
@@ -116,19 +124,21 @@ class Descent:
             with computing_on(device):
                 first = self._first_gradient(workspace, start) if done == 0 else None
                 if first is not None:
-                    origin = origin._replace(gradient=place(first, device, dtype))
+                    origin = origin._replace(gradient=first)
                 change, size = self._g_step(workspace, problem, origin, state.step_size, done)
                 repeats = self._repeats(change, done) if first is None else 1
-                logs = _advance(logs, change, repeats)
-                del change, origin, first
+                del origin, first
+                logs = _advance(logs, change, repeats, problem.users)
+                del change
                 origin, value, gap = _linearise(self._objective(), problem, logs)
+                reached = fetch(logs, gram.shape)
             if not np.isfinite([float(value), float(gap)]).all():
                 raise InputError(
                     f"{self.name} overflowed in round {done + 1}. Use smaller settings, "
                     "--precision float64, or the defaults."
                 )
             trace = np.linspace(state.objective[-1], float(value), repeats + 1)[1:].tolist()
-            state = FitState(np.asarray(logs), size, (*state.objective, *trace), float(gap))
+            state = FitState(reached, size, (*state.objective, *trace), float(gap))
             yield state
         workspace.progress(f"Fitting {self.name}", 1, 1)
 
@@ -174,12 +184,12 @@ class Descent:
         np.fill_diagonal(logs, -np.inf)
         return logs
 
-    def _first_gradient(self, workspace: Workspace, log_weights: np.ndarray) -> np.ndarray | None:
+    def _first_gradient(self, workspace: Workspace, log_weights: np.ndarray) -> jax.Array | None:
         """The first round's gradient, where that round does not start from the best B."""
         return None
 
     def _coefficients(self) -> tuple[float, float, float, float]:
-        """The last four fields of `Problem`."""
+        """β, θ₁, θ₂ and the misfit's weight, as in `Problem`."""
         raise NotImplementedError
 
     def _objective(self) -> Objective:
@@ -198,13 +208,16 @@ def _linearise(
     dtype = problem.gram.dtype
     weights = jnp.exp(log_weights).astype(dtype)
     value, gradient = objective(problem, weights)
-    origin = mirror.Origin(log_weights.astype(dtype), weights, mirror.centred(gradient, weights))
-    return origin, value, mirror.frank_wolfe_gap(gradient, weights)
+    gradient = mirror.centred(gradient, weights, problem.users)
+    origin = by_rows(mirror.Origin(log_weights.astype(dtype), weights, gradient, problem.users))
+    return origin, value, mirror.frank_wolfe_gap(origin)
 
 
 @jax.jit
-def _advance(log_weights: jax.Array, log_change: jax.Array, repeats: int) -> jax.Array:
+def _advance(log_weights: jax.Array, log_change: jax.Array, repeats: int, users: int) -> jax.Array:
     """Add a round's change in float64, exactly symmetric and rescaled to sum N."""
-    logs = log_weights + (log_change + log_change.T).astype(log_weights.dtype) * repeats / 2
+    logs = (
+        log_weights + (log_change + transposed(log_change)).astype(log_weights.dtype) * repeats / 2
+    )
     logs -= jnp.max(logs)
-    return logs + jnp.log(len(logs) / jnp.sum(jnp.exp(logs)))
+    return logs + jnp.log(users / jnp.sum(jnp.exp(logs)))

@@ -59,7 +59,7 @@ def _leap(
     """(the path `length` steps on, the relative size of its correction)."""
     log_change, change = normalised(origin, path.log_change)
     weights, common = origin.weights + change, problem.common
-    slow = centred(path.slow, weights)
+    slow = centred(path.slow, weights, origin.users)
     probes = jnp.stack([common, jnp.ones_like(common)], axis=1)
     first_pull, reach = matmul(change, common), matmul(weights, common)
 
@@ -72,7 +72,7 @@ def _leap(
         pulls, shift = carry
         moved = weights * jnp.expm1(drift(steps.astype(slow.dtype), pulls) - shift)
         pull, growth = matmul(moved, probes).T
-        excess = jnp.sum(growth) / len(weights)
+        excess = jnp.sum(growth) / origin.users
         return pulls + first_pull + (pull - excess * reach) / (1 + excess), shift + jnp.log1p(
             excess
         )
@@ -83,12 +83,12 @@ def _leap(
     weights = origin.weights + change
     arrived = origin.gradient + curvature(problem._replace(common=0 * common), change)
     correction = size * (length - 1) / 2 * (arrived - path.slow)
-    scale = jnp.clip(_spread(log_change, weights), jnp.finfo(slow.dtype).tiny, 1)
+    scale = jnp.clip(_spread(log_change, weights, origin.users), jnp.finfo(slow.dtype).tiny, 1)
     is_tame = jnp.max(jnp.where(weights > 0, leap, 0)) < _MOST_GROWTH
-    error = jnp.where(is_tame, _spread(correction, weights) / scale, jnp.inf)
+    error = jnp.where(is_tame, _spread(correction, weights, origin.users) / scale, jnp.inf)
     return _Path(log_change - correction, arrived), error
 
 
-def _spread(values: jax.Array, weights: jax.Array) -> jax.Array:
+def _spread(values: jax.Array, weights: jax.Array, users: int) -> jax.Array:
     """The standard deviation over pairs, each counted by its weight."""
-    return jnp.sqrt(jnp.sum(jnp.abs(weights) * centred(values, weights) ** 2) / len(weights))
+    return jnp.sqrt(jnp.sum(jnp.abs(weights) * centred(values, weights, users) ** 2) / users)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from netgame.core.mesh import by_rows
 from netgame.learn.objectives import Problem, curvature
 
 _MEMORY = 0.85  # how slowly the level that an adaptive step must beat follows the objective
@@ -21,9 +22,10 @@ _STRETCH = 10.0
 class Origin(NamedTuple):
     """Where a round begins."""
 
-    log_weights: jax.Array  # −inf on the diagonal
+    log_weights: jax.Array  # −inf on the diagonal and in any padding
     weights: jax.Array
     gradient: jax.Array
+    users: int
 
 
 class Step(NamedTuple):
@@ -37,27 +39,28 @@ class Step(NamedTuple):
     size: jax.Array  # η
 
 
-def centred(gradient: jax.Array, weights: jax.Array) -> jax.Array:
-    """The gradient less its weighted mean, with a zero diagonal."""
-    mean = jnp.sum(gradient * weights) / len(weights)
-    return jnp.where(jnp.eye(len(weights), dtype=bool), 0, gradient - mean)
+def centred(gradient: jax.Array, weights: jax.Array, users: int) -> jax.Array:
+    """The gradient less its weighted mean, and zero on the diagonal and in any padding."""
+    mean = jnp.sum(gradient * weights) / users
+    i, j = (jax.lax.broadcasted_iota(jnp.int32, weights.shape, axis) for axis in (0, 1))
+    return jnp.where((i != j) & (jnp.maximum(i, j) < jnp.int32(users)), gradient - mean, 0)
 
 
-def frank_wolfe_gap(gradient: jax.Array, weights: jax.Array) -> jax.Array:
+def frank_wolfe_gap(origin: Origin) -> jax.Array:
     """The most that the linearised objective can still fall; 0 exactly at a stationary G."""
-    return -len(weights) * jnp.min(centred(gradient, weights))
+    return -origin.users * jnp.min(origin.gradient)
 
 
 @jax.jit
 def first_step(origin: Origin, size: float) -> Step:
     """The state before any step."""
     zeros, zero = jnp.zeros_like(origin.weights), jnp.zeros((), origin.weights.dtype)
-    return Step(zeros, zeros, origin.gradient, zero, zero, zero + size)
+    return by_rows(Step(zeros, zeros, jnp.copy(origin.gradient), zero, zero, zero + size))
 
 
-@jax.jit
+@partial(jax.jit, donate_argnames="step")
 def descend(problem: Problem, origin: Origin, step: Step, count: int, max_growth: float) -> Step:
-    """Take `count` steps, of sizes chosen from the curvature."""
+    """Take `count` steps, of sizes chosen from the curvature. It uses up `step`."""
     return jax.lax.fori_loop(
         0, count, lambda _, step: _adaptive_step(problem, origin, step, max_growth), step
     )
@@ -68,7 +71,7 @@ def _adaptive_step(problem: Problem, origin: Origin, step: Step, max_growth: flo
 
     No log-weight grows by more than `max_growth`, which makes a short run a regulariser.
     """
-    direction = centred(step.gradient, origin.weights + step.change)
+    direction = centred(step.gradient, origin.weights + step.change, origin.users)
     steepest = -jnp.min(direction)
     # At a stationary point the centred gradient is only rounding, and must not be magnified.
     rounding = 16 * jnp.finfo(direction.dtype).eps * jnp.max(jnp.abs(origin.gradient))
@@ -97,7 +100,7 @@ def _move(
 @jax.jit
 def normalised(origin: Origin, log_change: jax.Array) -> tuple[jax.Array, jax.Array]:
     """(u, G − G₀) after rescaling G to sum N."""
-    total = len(log_change)
+    total = origin.users
 
     def small(log_change: jax.Array) -> tuple[jax.Array, jax.Array]:
         change = origin.weights * jnp.expm1(log_change)

@@ -6,6 +6,8 @@
 Gradients are symmetric, and correct up to a constant, which the constraint ΣG = N absorbs.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +15,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from netgame.core.devices import matmul
+from netgame.core.mesh import by_rows, is_sharded, transposed
+from netgame.game.kernels import solve_by_products
 
 
 class Problem(NamedTuple):
@@ -24,12 +28,13 @@ class Problem(NamedTuple):
     theta1: float
     theta2: float
     misfit: float  # weight of ‖(I − βG)A − B‖² while G moves
+    users: int  # on a mesh, rows past these are padding: no actions and no ties
 
 
 def curvature(problem: Problem, change: jax.Array) -> jax.Array:
     """How much the G-step's gradient moves when G moves by `change`: one N × N product."""
     product = _times_gram(problem, change)
-    return problem.misfit * problem.beta**2 * (product + product.T) + 2 * problem.theta1 * change
+    return problem.misfit * problem.beta**2 * _both_ways(product) + 2 * problem.theta1 * change
 
 
 @jax.jit
@@ -39,22 +44,23 @@ def homophilous(problem: Problem, weights: jax.Array) -> tuple[jax.Array, jax.Ar
     The residual (I − βG)A − B equals θ₂LB. Taking it from there, and not by subtraction, keeps
     it accurate in float32 when θ₂ is 1e-7.
     """
-    laplacian = jnp.diag(weights.sum(axis=1)) - weights
-    identity = jnp.eye(len(weights), dtype=weights.dtype)
+    identity = by_rows(jnp.eye(len(weights), dtype=weights.dtype))
+    laplacian = identity * weights.sum(axis=1) - weights
     response = identity - problem.beta * weights
-    factor = cho_factor(identity + problem.theta2 * laplacian, lower=True)
-    mixing = cho_solve(factor, response)  # B = mixing @ A
+    smooth = _solver(identity + problem.theta2 * laplacian)
+    mixing = smooth(response)  # B = mixing @ A
     cross = matmul(mixing, problem.gram)  # BAᵀ, less the common direction
-    inner = matmul(cross, mixing.T)  # BBᵀ, likewise
+    inner = matmul(cross, transposed(mixing))  # BBᵀ, likewise
     # Distances ignore the mean, and the mean's rounding would swamp them.
-    common = matmul(response, problem.common - problem.common.mean())
-    common -= problem.beta * problem.common.mean() * (weights.sum(axis=1) - 1)
-    common = cho_solve(factor, common)
+    mean = problem.common.sum() / problem.users
+    common = matmul(response, problem.common - mean)
+    common -= problem.beta * mean * (weights.sum(axis=1) - 1)
+    common = smooth(jnp.where(jnp.arange(len(common)) < problem.users, common, 0)[:, None])[:, 0]
     apart = common[:, None] - common
-    lengths = jnp.diag(inner)
-    distances = lengths[:, None] + lengths - inner - inner.T + apart**2
+    lengths = (identity * inner).sum(axis=1) if is_sharded() else jnp.diag(inner)
+    distances = lengths[:, None] + lengths - _both_ways(inner) + apart**2
     rough = matmul(laplacian, cross) + jnp.outer((weights * apart).sum(axis=1), problem.common)
-    gradient = problem.theta2 * (distances / 2 - problem.beta * (rough + rough.T))
+    gradient = problem.theta2 * (distances / 2 - problem.beta * _both_ways(rough))
     objective = problem.theta2 * jnp.sum(rough * response) + problem.theta1 * jnp.sum(weights**2)
     return objective, gradient + 2 * problem.theta1 * weights
 
@@ -65,7 +71,18 @@ def independent(problem: Problem, weights: jax.Array) -> tuple[jax.Array, jax.Ar
     response = jnp.eye(len(weights), dtype=weights.dtype) - problem.beta * weights
     cross = problem.misfit * _times_gram(problem, response)
     objective = jnp.sum(cross * response) + problem.theta1 * jnp.sum(weights**2)
-    return objective, 2 * problem.theta1 * weights - problem.beta * (cross + cross.T)
+    return objective, 2 * problem.theta1 * weights - problem.beta * _both_ways(cross)
+
+
+def _solver(system: jax.Array) -> Callable[[jax.Array], jax.Array]:
+    """Solves with a positive definite matrix."""
+    if is_sharded():
+        return partial(solve_by_products, partial(matmul, system))
+    return partial(cho_solve, cho_factor(system, lower=True))
+
+
+def _both_ways(matrix: jax.Array) -> jax.Array:
+    return matrix + transposed(matrix)
 
 
 def _times_gram(problem: Problem, matrix: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from netgame import Actions, InputError, TooLargeError, UnstableGameError
 from netgame.core.devices import computing_on
-from netgame.game import conjugate, solve
+from netgame.game import conjugate, routes, solve
 from netgame.game.nash import is_nash
 from netgame.game.quadratic import QuadraticGame
 from netgame.game.simulate import simulate_game
@@ -81,11 +81,11 @@ def test_relabelling_players_permutes_the_equilibrium():
 
 @both_solvers
 def test_wide_sparse_benefits_are_solved_in_blocks(solver, monkeypatch):
-    monkeypatch.setattr(solve, "BLOCK_CELLS", 80 * 8)
+    monkeypatch.setattr(solve, "BLOCK_CELLS", 80 * 16)
     table = Actions(sparse.random_array((80, 20), density=0.1, rng=0), fill=-2.0)
     game, seen = replace(hubs(), benefits=table, transform="log"), []
     result = solve_game(game, solver=solver, progress=lambda _, done, total: seen.append(done))
-    assert seen == [8, 16, 20]
+    assert seen == [16, 20]
     assert column_residuals(game, result.actions.to_numpy()).max() < 1e-12
     assert result.actions.transform == "log"
 
@@ -93,7 +93,7 @@ def test_wide_sparse_benefits_are_solved_in_blocks(solver, monkeypatch):
 def test_the_gpu_route_agrees_with_the_host_route():
     game = hubs(-0.95)
     with computing_on("cpu"):
-        actions, _ = solve._gradients_on_device(game, "cpu")(game.benefits.values)
+        actions, _ = routes.gradients_on_device(game, "cpu")(game.benefits.values)
     assert column_residuals(game, actions).max() < 1e-12
 
 

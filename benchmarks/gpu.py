@@ -1,0 +1,133 @@
+"""`python -m benchmarks.gpu`: check a device against the CPU in float64, then time it.
+
+It needs only jax, numpy, scipy, pandas, scikit-learn and networkx, and no data. It exits with 1 if
+a check fails.
+"""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import jax
+import numpy as np
+
+from benchmarks.measure import Figure, seconds
+from benchmarks.solvers import random_game, residual
+from netgame.core.devices import computing_on, find_device, matmul, place
+from netgame.core.errors import InputError, TooLargeError
+from netgame.game.platform import simulate_platform
+from netgame.game.solve import solve_game
+from netgame.learn.estimator import fit_estimator
+from netgame.learn.hnl import HNL
+from netgame.learn.workspace import Workspace
+
+_PAPER_USERS = 2234
+# users: in the checks, in the product and in the fits; then items, and sparse users
+_FULL = (1000, 8192, (_PAPER_USERS, 20_000, 50_000), 15_814, 1_000_000)
+_SMALL = (60, 256, (60,), 300, 2000)
+_DENSE = HNL(candidates="off")
+_LIVE_MATRICES = 15  # N × N float32 arrays at a fit's peak, in the programs compiled for a CPU
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("--device", choices=("gpu", "cpu", "mesh"), default="gpu")
+    parser.add_argument("--small", action="store_true", help="tiny sizes, to try the script")
+    arguments = parser.parse_args()
+    logging.getLogger("netgame").setLevel(logging.ERROR)
+    device = arguments.device
+    try:
+        kind = find_device(device).device_kind
+    except InputError as error:
+        parser.error(str(error))
+    print(f"{_device_count(device)} × {kind}, JAX {jax.__version__}")
+    checked, side, fitted, items, many = _SMALL if arguments.small else _FULL
+    checks = list(_checks(device, checked, items))
+    print(*checks, sep="\n", flush=True)
+    report("products", partial(_product_rates, device, side))
+    for users in fitted:
+        report(f"HNL at {users:,} users", partial(hnl_times, device, users, items))
+    report("dense solver", partial(_solver_time, device, "dense", fitted[0], items))
+    if device != "mesh":
+        report("sparse solver", partial(_solver_time, device, "sparse", many, 16))
+    sys.exit(0 if all(check.value <= (check.at_most or 0) for check in checks) else 1)
+
+
+def report(name: str, figures: Callable[[], Iterator[Figure]]) -> None:
+    """Print the figures, or why they do not fit."""
+    try:
+        for figure in figures():
+            print(figure, flush=True)
+    except (TooLargeError, MemoryError, jax.errors.JaxRuntimeError) as error:
+        if isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXH" not in str(error):
+            raise
+        print(f"{name}: does not fit. {error}".splitlines()[0], flush=True)
+
+
+def hnl_times(device: str, users: int, items: int) -> Iterator[Figure]:
+    """The default fit and the paper's, each from the table to the weights on the host."""
+    needed = _LIVE_MATRICES * 4 * users**2 / _device_count(device)
+    room = (find_device(device).memory_stats() or {}).get("bytes_limit", np.inf)
+    if needed > room:
+        raise TooLargeError(f"It needs {needed / 1e9:.0f} GB a device, of {room / 1e9:.0f} GB.")
+    platform = simulate_platform(users, items, reviews=_reviews(items), seed=0)
+    for name, model in ("default", _DENSE), ("paper's", HNL.paper(reference=platform.graph)):
+
+        def fit(model: HNL = model) -> object:
+            return fit_estimator(model, Workspace(platform.actions, device=device))
+
+        yield Figure(f"HNL, {name} settings, {users:,} × {items:,}: first fit (s)", seconds(fit))
+        goal = 1 if (name, users) == ("paper's", _PAPER_USERS) and device == "gpu" else None
+        yield Figure("  once compiled (s)", seconds(fit), at_most=goal)
+
+
+def _checks(device: str, users: int, items: int) -> Iterator[Figure]:
+    platform = simulate_platform(users, items, reviews=_reviews(items), seed=1)
+    for name, model in ("default", _DENSE), ("paper's", HNL.paper(reference=platform.graph)):
+        exact = replace(model, precision="float64")
+        start, *_, end = exact.states(Workspace(platform.actions, device="cpu"))
+        found = model.fit(Workspace(platform.actions, device=device))
+        first, expected, got = (np.exp(state.log_weights) for state in (start, end, found))
+        error = float(np.linalg.norm(got - expected) / np.linalg.norm(expected - first))
+        yield Figure(f"check, {name} HNL: error in G, over its whole move", error, at_most=5e-3)
+    game = random_game(users, 10 * users, 2 * users)
+    expected = np.linalg.solve(
+        np.eye(users) - game.beta * game.graph.to_numpy(), game.benefits.values
+    )
+    for solver in ("dense",) if device == "mesh" else ("dense", "sparse"):
+        got = solve_game(game, solver=solver, device=device).actions.values
+        error = float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
+        yield Figure(f"check, {solver} solver: error against LU", error, at_most=1e-11)
+
+
+def _product_rates(device: str, side: int) -> Iterator[Figure]:
+    values, product = np.random.default_rng(0).standard_normal((side, side)), jax.jit(matmul)
+    for dtype in "float32", "float64":
+        with computing_on(device):
+            square = partial(product, *[place(values, device, dtype)] * 2)
+            taken = seconds(lambda square=square: square().block_until_ready(), repeats=4)  # type: ignore[misc]
+        yield Figure(f"{side:,} × {side:,} product, {dtype} (TFLOP/s)", 2 * side**3 / taken / 1e12)
+
+
+def _solver_time(device: str, solver: str, users: int, games: int) -> Iterator[Figure]:
+    game = random_game(users, 10 * users, games)
+    actions = solve_game(game, solver=solver, device=device).actions.values
+    taken = seconds(lambda: solve_game(replace(game), solver=solver, device=device))
+    yield Figure(f"{solver} solver, {users:,} × {games:,}, once compiled (s)", taken)
+    yield Figure("  residual", residual(game, actions), at_most=1e-12)
+
+
+def _reviews(items: int) -> float:
+    """A user's reviews at the paper's density, and enough of them in a small table."""
+    return max(12, 0.0028 * items)
+
+
+def _device_count(device: str) -> int:
+    return jax.device_count() if device == "mesh" else 1
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""Joining several processes, on one machine or many, into one mesh."""
+
+import ipaddress
+import os
+import socket
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.extend.backend import register_backend_factory
+
+from netgame.core.errors import InputError, NetgameError, require_choice, require_count
+
+SCHEDULERS = ("slurm", "ompi")
+_WAIT_SECONDS = 300
+
+
+def join_cluster(
+    coordinator: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
+    *,
+    scheduler: str | None = None,
+) -> None:
+    """Make `device="mesh"` span several processes. Call it first, once, in each of them.
+
+    `coordinator` is process 0's "host:port", and the only address on which it waits for the
+    others. With a loopback address nothing listens on the network. The environment is searched
+    for a cluster only if `scheduler` names one ("slurm" or "ompi"), which then supplies the
+    numbers. The traffic is neither encrypted nor authenticated.
+    """
+    if scheduler is not None:
+        require_choice("scheduler", scheduler, SCHEDULERS)
+    elif processes is None or process_id is None:
+        raise InputError(
+            "A cluster needs the number of processes and this one's id (NETGAME_PROCESSES and "
+            "NETGAME_PROCESS_ID). Give both, or name a scheduler."
+        )
+    if processes is not None and process_id is not None:
+        require_count("processes", processes)
+        require_count("process_id", process_id, least=0)
+        if process_id >= processes:
+            raise InputError(f"The process id is {process_id}. Use 0 to {processes - 1}.")
+    host, port = _address(coordinator)
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if process_id == 0:
+        _require_free(host, port)
+    if _is_loopback(host):
+        _keep_collectives_on(host)
+    try:
+        jax.distributed.initialize(
+            address,
+            processes,
+            process_id,
+            cluster_detection_method=scheduler or "deactivate",
+            coordinator_bind_address=address,
+            initialization_timeout=_WAIT_SECONDS,
+        )
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise InputError(
+            f"Could not join the cluster at {address}: {error}. Join once, before any other use "
+            "of JAX, and name a scheduler only inside one of its jobs."
+        ) from None
+
+
+def join_from_environment() -> None:
+    """Join the cluster that the NETGAME_* variables describe, if any is set."""
+    names = ("COORDINATOR", "PROCESSES", "PROCESS_ID", "SCHEDULER")
+    given = [os.environ.get(f"NETGAME_{name}") or None for name in names]
+    if not any(given):
+        return
+    try:
+        processes, process_id = (None if text is None else int(text) for text in given[1:3])
+    except ValueError:
+        raise InputError(
+            f"NETGAME_PROCESSES is {given[1]!r} and NETGAME_PROCESS_ID is {given[2]!r}. "
+            "Set them to whole numbers, such as 2 and 0."
+        ) from None
+    join_cluster(given[0], processes, process_id, scheduler=given[3])
+
+
+def is_first_process() -> bool:
+    """Whether this is the process that writes files: process 0, or the only one."""
+    return not jax.distributed.is_initialized() or jax.process_index() == 0
+
+
+def require_same_work(*summary: float) -> None:
+    """Refuse to go on unless every process gives the same numbers, up to rounding."""
+    if jax.process_count() == 1:
+        return
+    everyone = multihost_utils.process_allgather(np.array(summary, np.float64))
+    if not np.allclose(everyone, everyone[0], rtol=1e-9, atol=0, equal_nan=True):
+        raise InputError(
+            "The processes of the cluster were given different work. Give each the same files "
+            "and settings, and keep any checkpoint where all of them can read it."
+        )
+
+
+def _address(coordinator: str | None) -> tuple[str, int]:
+    host, _, port = str(coordinator).rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(
+            f"The coordinator (NETGAME_COORDINATOR) is {coordinator!r}. Give process 0's host "
+            "and a free port, such as 127.0.0.1:7531."
+        )
+    return "127.0.0.1" if host.lower() == "localhost" else host.strip("[]"), int(port)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _require_free(host: str, port: int) -> None:
+    """JAX crashes the interpreter when it cannot listen."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise InputError(
+            f"Process 0 cannot listen on {host}:{port}: {error.strerror}. Give one of this "
+            "machine's addresses and a free port."
+        ) from None
+
+
+def _keep_collectives_on(host: str) -> None:
+    """CPU devices would talk on the machine's own network address; no public setting stops it."""
+    try:
+        from jax._src.distributed import global_state
+        from jax._src.xla_bridge import make_cpu_client
+        from jaxlib._jax import make_gloo_tcp_collectives  # type: ignore[import-not-found]
+    except ImportError:
+        raise NetgameError(
+            f"JAX {jax.__version__} cannot keep a cluster on loopback. Install JAX 0.10, or use "
+            "one process."
+        ) from None
+
+    def client() -> Any:
+        if global_state.client is None:
+            return make_cpu_client()
+        return make_cpu_client(make_gloo_tcp_collectives(global_state.client, hostname=host))
+
+    register_backend_factory("cpu", client, priority=0, fail_quietly=False)
