@@ -7,7 +7,7 @@ import typer
 
 from netgame.cli.console import progress_bars, show_result
 from netgame.cli.estimator_flags import EstimatorFlags
-from netgame.cli.options import ActionsFile, Device, Json, refuse_flags
+from netgame.cli.options import ActionsFile, Json, MeshDevice, refuse_flags, start_device
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.core.errors import InputError, require_count
 
@@ -27,7 +27,7 @@ def learn(
     checkpoint: Annotated[
         Path | None, typer.Option(help="Save a long fit's rounds here, and resume from them.")
     ] = None,
-    device: Device = "auto",
+    device: MeshDevice = "auto",
     as_json: Json = False,
     *,
     chosen: EstimatorFlags,
@@ -43,14 +43,13 @@ def learn(
       netgame learn reviews.csv --method informed --known-ties some.csv --out ties.csv
       netgame learn reviews.csv --preset paper --reference friends.csv --out ties.csv
     """
-    from netgame.core.devices import find_device
     from netgame.io.atomic import check_output
     from netgame.io.writers import check_suffix, write_frame
     from netgame.learn.estimator import learn_ties
     from netgame.workflows.game_folder import check_game_output, write_game
 
     require_count("--top", top)
-    find_device(device)
+    writes = start_device(device)
     chosen.check()
     if not chosen.learns_a_game:
         reason = f"to --method {chosen.method}, which learns no game"
@@ -67,8 +66,15 @@ def learn(
     estimator = chosen.estimator(behaviour, graph)
     with progress_bars() as progress:
         ties = learn_ties(
-            behaviour, estimator, checkpoint=checkpoint, device=device, progress=progress
+            behaviour,
+            estimator,
+            candidates=chosen.candidates,
+            checkpoint=checkpoint,
+            device=device,
+            progress=progress,
         )
+        if not writes:
+            return
         ranked = ties.top(top, progress=progress)
     if game_out is not None:
         write_game(ties.fit.game(), game_out)
@@ -81,14 +87,18 @@ def _result(
     behaviour: "Actions", ties: "RankedTies[Any]", pairs: int, out: Path, game_out: Path | None
 ) -> tuple[dict[str, Any], str]:
     """What was done, as a JSON record and as text."""
-    from netgame.learn.game_fit import GameFit
+    from netgame.learn.game_fit import LearnedGame
 
     users, items = behaviour.shape
     record: dict[str, Any] = {"users": users, "items": items, "entries": behaviour.entries}
     record |= {"method": ties.method, "transform": ties.transform, "pairs": pairs, "out": str(out)}
     text = f"Wrote the {pairs:,} likeliest ties to {out} ({ties.method}, "
     text += f"transform {ties.transform})."
-    if isinstance(ties.fit, GameFit):
+    record["approximate"] = ties.approximate
+    if ties.approximate:
+        record["candidates"] = len(ties.fit.listed()[2])
+        text += f"\nThe list is approximate: it ranks {record['candidates']:,} candidate pairs."
+    if isinstance(ties.fit, LearnedGame):
         record |= ties.fit.summary()
         text += "\n" + _describe_fit(record)
     elif hasattr(ties.fit, "converged"):

@@ -10,14 +10,15 @@ from netgame.core.errors import InputError, require_choice, require_count
 from netgame.core.graph import as_graph
 from netgame.game.spectrum import spectral_radius
 from netgame.learn import objectives, paper_start
-from netgame.learn.descent import Descent, Objective
+from netgame.learn.candidate_descent import CandidateDescent
+from netgame.learn.descent import Objective
 from netgame.learn.workspace import Workspace
 
 _PAPER_RHO = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
-class HNL(Descent):
+class HNL(CandidateDescent):
     """Learn G and B together, assuming that tied users have similar benefits.
 
     Minimises ‖(I − βG)A − B‖² + θ₁‖G‖² + θ₂ tr(BᵀLB) over B and symmetric G ≥ 0 with a zero
@@ -30,6 +31,8 @@ class HNL(Descent):
     transform: by default log1p for counts and ratings, and none for full or signed tables.
     condition: stress rare items and rescale the table, so that its units do not matter.
     start: "uniform", or "paper" for G ∝ 1 − correlation and a random B drawn from `seed`.
+    candidates: "on" fits some dozens of pairs a user, approximately, and "off" every pair. "auto"
+        is "on" where every pair would not fit in memory, or on a CPU above 6,000 users.
     """
 
     beta: float = 0.75
@@ -40,6 +43,7 @@ class HNL(Descent):
     start: str = "uniform"
     seed: int = 0
     name: ClassVar[str] = "hnl"
+    homophilous: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,15 +73,18 @@ class HNL(Descent):
             seed=seed,
         )
 
+    def _needs_every_pair(self) -> str | None:
+        return "The paper's preset" if self.start == "paper" else super()._needs_every_pair()
+
     def _start(self, workspace: Workspace) -> np.ndarray:
         if self.start == "uniform":
             return super()._start(workspace)
         return paper_start.log_weights(workspace, self.transform_for(workspace))
 
-    def _first_gradient(self, workspace: Workspace, log_weights: np.ndarray) -> np.ndarray | None:
+    def _first_gradient(self, workspace: Workspace, log_weights: np.ndarray) -> Any:
         if self.start == "uniform":
             return None
-        return paper_start.gradient(workspace, self, np.exp(log_weights), self.seed)
+        return paper_start.gradient(workspace, self, log_weights, self.seed)
 
     def _coefficients(self) -> tuple[float, float, float, float]:
         return self.beta, self.theta1, self.theta2, 1.0
