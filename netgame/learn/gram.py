@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from netgame.core.errors import InputError
-from netgame.learn.products import RowProducts, above_fill, scale_columns
+from netgame.learn.products import RowProducts, above_fill, scale_columns, scale_rows
 from netgame.learn.workspace import Workspace
 
-_RARITY_POWER = -0.25
+_RARITY_POWER = -0.15
+_SHORT_ROW = 0.1  # of the typical length; a row with less evidence is not scaled up in full
 _LARGEST_RAW = 1e12  # squares of larger values, summed, would overflow float32
 
 
 def conditioned(workspace: Workspace, transform: str) -> tuple[Any, np.ndarray]:
     """(S, c) such that S + 1cᵀ is the table with rare items stressed, at unit mean row length.
 
-    Each item is a game of its own, so scaling its column leaves the network unchanged.
+    Each item is a game of its own, so scaling its column leaves the network unchanged. In a
+    table of records the rows are brought to one length too: otherwise the users with the fewest
+    records would all look alike, and rank first.
     """
     table = workspace.table(transform)
     varying = above_fill(table)
@@ -30,6 +33,10 @@ def conditioned(workspace: Workspace, transform: str) -> tuple[Any, np.ndarray]:
     informative = popularity > 1 if (popularity > 1).any() else popularity > 0
     weights = informative * np.maximum(popularity, 1) ** _RARITY_POWER / largest
     varying, constant = scale_columns(varying, weights), table.fill * weights
+    if table.fill == 0 and 2 * popularity.mean() < table.shape[0]:
+        lengths = np.sqrt((varying * varying).sum(axis=1))
+        typical = np.sqrt(np.mean(lengths**2)) or 1.0
+        varying = scale_rows(varying, 1 / np.hypot(lengths, _SHORT_ROW * typical))
     squares = (varying * varying).sum() + 2 * varying.sum(axis=0) @ constant
     length = np.sqrt(max(squares / table.shape[0] + constant @ constant, 0.0)) or 1.0
     return varying / length, constant / length
