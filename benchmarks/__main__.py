@@ -5,7 +5,20 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("hnl", "agreement", "convex", "solvers", "identify", "noise", "release", "audit", "large_audit", "yelp")
+NAMES = (
+    "hnl",
+    "scale",
+    "agreement",
+    "convex",
+    "solvers",
+    "identify",
+    "peer_effects",
+    "noise",
+    "release",
+    "audit",
+    "large_audit",
+    "yelp",
+)
 
 
 def main() -> None:

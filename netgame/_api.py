@@ -7,6 +7,7 @@ from netgame.audit.roa import AttackCosts, return_on_attack
 from netgame.audit.tradeoff import find_tradeoff
 from netgame.audit.tradeoff_result import Tradeoff
 from netgame.core.actions import Actions
+from netgame.core.cluster import join_cluster
 from netgame.core.errors import (
     BudgetError,
     InputError,
@@ -18,7 +19,9 @@ from netgame.core.graph import Graph
 from netgame.core.ranking import RankedTies
 from netgame.core.records import Records
 from netgame.game.kernels import dense_equilibrium, sparse_equilibrium
+from netgame.game.key_players import key_players
 from netgame.game.nash import is_nash
+from netgame.game.peer_effects import PeerEffect, fit_game
 from netgame.game.platform import Platform, simulate_platform
 from netgame.game.quadratic import QuadraticGame
 from netgame.game.simulate import simulate_game
@@ -34,6 +37,7 @@ from netgame.io.tables import read_actions, read_records
 from netgame.io.writers import write_actions, write_graph
 from netgame.io.yelp.reading import YelpData, read_yelp
 from netgame.learn.activity import Activity
+from netgame.learn.candidate_fit import CandidateFit
 from netgame.learn.correlation import Correlation, Cosine, Spearman
 from netgame.learn.ensemble import Ensemble
 from netgame.learn.estimator import learn_ties
@@ -71,6 +75,7 @@ __all__ = [
     "Audit",
     "Bounds",
     "BudgetError",
+    "CandidateFit",
     "Card",
     "Correlation",
     "Cosine",
@@ -92,6 +97,7 @@ __all__ = [
     "Mechanism",
     "NetgameError",
     "PartialCorrelation",
+    "PeerEffect",
     "Platform",
     "QuadraticGame",
     "RankedTies",
@@ -113,8 +119,11 @@ __all__ = [
     "feasible_ranges",
     "find_tradeoff",
     "find_witness",
+    "fit_game",
     "identify_ties",
     "is_nash",
+    "join_cluster",
+    "key_players",
     "learn_ties",
     "read_actions",
     "read_card",

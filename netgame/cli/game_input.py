@@ -23,6 +23,16 @@ Beta = Annotated[
     float | None,
     typer.Option(help="The peer effect; negative for substitutes. Replaces a folder's own."),
 ]
+NonNegative = Annotated[bool, typer.Option("--non-negative", help="Allow no action below zero.")]
+RowNormalise = Annotated[
+    bool, typer.Option("--row-normalise", help="Users respond to their friends' average.")
+]
+
+
+def with_rules(game: "QuadraticGame", **rules: bool) -> "QuadraticGame":
+    """The game with the rules that flags add to a folder's own."""
+    added: dict[str, Any] = {name: True for name, wanted in rules.items() if wanted}
+    return replace(game, **added) if added else game
 
 
 def game_files(source: Path, benefits: Path | None) -> list[Path]:

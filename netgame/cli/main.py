@@ -14,7 +14,9 @@ from netgame import __version__
 from netgame.cli.audit import audit
 from netgame.cli.console import notices_on_stderr, say
 from netgame.cli.demo import demo
+from netgame.cli.fit import fit
 from netgame.cli.identify import identify
+from netgame.cli.key_players import key_players
 from netgame.cli.learn import learn
 from netgame.cli.ledger import ledger
 from netgame.cli.release import release
@@ -42,6 +44,8 @@ app.command()(roa)
 app.add_typer(release, name="release")
 app.command()(simulate)
 app.command()(solve)
+app.command()(fit)
+app.command()(key_players)
 app.command()(yelp)
 app.add_typer(ledger, name="ledger")
 

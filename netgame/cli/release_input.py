@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from netgame.cli.game_input import load_game
+from netgame.cli.game_input import load_game, with_rules
 from netgame.cli.reading import GraphFlags, TableFlags
 
 if TYPE_CHECKING:
@@ -35,13 +35,16 @@ def held_game(
 
 
 def _with_origin(game: "QuadraticGame", file: Path) -> "QuadraticGame":
-    """A learned or fitted game stays one when its folder's files are named one by one."""
+    """A game keeps its origin and its rules when its folder's files are named one by one."""
     from netgame.io.json_files import read_json
     from netgame.workflows.game_folder import GAME_FILES, RECORD
 
     file = file.resolve()
     if file.name in GAME_FILES and file.with_name(RECORD).is_file():
         record = read_json(file.with_name(RECORD))
+        game = with_rules(
+            game, **{rule: record.get(rule) for rule in ("non_negative", "row_normalised")}
+        )
         if record.get("origin") in ("learned", "fitted"):
             return replace(game, origin=record["origin"], transform=record.get("transform", "none"))
     return game

@@ -6,7 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 from netgame.cli.console import progress_bars, show_result
-from netgame.cli.game_input import BenefitsFile, Beta, GameSource, game_files, load_game
+from netgame.cli.game_input import (
+    BenefitsFile,
+    Beta,
+    GameSource,
+    NonNegative,
+    RowNormalise,
+    game_files,
+    load_game,
+    with_rules,
+)
 from netgame.cli.options import Json, MeshDevice, start_device
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.core.feedback import log
@@ -19,6 +28,8 @@ def solve(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the actions go: .csv or .npy.")],
     beta: Beta = None,
+    non_negative: NonNegative = False,
+    row_normalise: RowNormalise = False,
     solver: Annotated[
         Literal["auto", "dense", "sparse"],
         typer.Option(help="Cholesky (dense) or conjugate gradients (sparse)."),
@@ -43,6 +54,7 @@ def solve(
     check_suffix(out, npy=True)
     check_output(out, *game_files(source, benefits))
     game = load_game(source, benefits, beta, table, graph)
+    game = with_rules(game, non_negative=non_negative, row_normalised=row_normalise)
     with progress_bars() as progress:
         equilibrium = solve_game(game, solver=solver, device=device, progress=progress)
         if not writes:

@@ -28,10 +28,14 @@ def is_nash(game: QuadraticGame, actions: Any, *, tolerance: float = 1e-8) -> bo
         played = played.select(users=benefits.users)
     if played.items.isin(benefits.items).all() or not (played.positional or benefits.positional):
         played = played.select(items=benefits.items)
+    totals = game.graph.weights.sum(axis=1)[:, None] if game.row_normalised else np.ones(1)
+    totals = np.where(totals > 0, totals, 1)
     for start, stop in row_blocks(benefits.shape[1], benefits.shape[0]):
         own = played.select(items=played.items[start:stop]).to_numpy()
         benefit = benefits.select(items=benefits.items[start:stop]).to_numpy()
-        best = benefit + game.beta * (game.graph.weights @ own)
+        best = benefit + game.beta * (game.graph.weights @ own) / totals
+        if game.non_negative:
+            best = np.maximum(best, 0)
         allowed = tolerance * np.maximum(np.abs(own), np.abs(benefit)).max(axis=0)
         if not (np.abs(best - own) <= allowed).all():
             return False

@@ -30,6 +30,9 @@ class QuadraticGame:
     `Actions`, a DataFrame or an array. The benefits define the users, and the graph is matched to
     them by id. A side without ids takes the other's, in order.
 
+    `non_negative` allows no action below zero. `row_normalised` divides each user's weights by
+    their sum, so that they respond to their friends' average.
+
     `transform` names the scale of the game's actions: a game learned from log(A + 1e-3) has
     "log". An unstable game can be built and saved, but not solved.
     """
@@ -39,6 +42,8 @@ class QuadraticGame:
     beta: float
     origin: str
     transform: str
+    non_negative: bool
+    row_normalised: bool
 
     def __init__(
         self,
@@ -48,6 +53,8 @@ class QuadraticGame:
         *,
         origin: str = "given",
         transform: str = "none",
+        non_negative: bool = False,
+        row_normalised: bool = False,
     ) -> None:
         require_number("beta", beta)
         require_choice("origin", origin, ORIGINS)
@@ -56,10 +63,16 @@ class QuadraticGame:
         vars(self).update(
             graph=graph, benefits=benefits, beta=float(beta), origin=origin, transform=transform
         )
+        for name, rule in (("non_negative", non_negative), ("row_normalised", row_normalised)):
+            if not isinstance(rule, bool):
+                raise InputError(f"{name} is {rule!r}. Give true or false.")
+            vars(self)[name] = rule
 
     @cached_property
     def spectral_radius(self) -> float:
         """ρ(βG). Below 1 the equilibrium is unique and stable."""
+        if self.row_normalised:
+            return abs(self.beta) * bool(self.graph.tie_count)
         return abs(self.beta) * spectral_radius(self.graph) if self.beta else 0.0
 
     @property
@@ -70,11 +83,23 @@ class QuadraticGame:
     def require_stable(self) -> None:
         """Raise `UnstableGameError`, with the largest usable |β|, unless the game is stable."""
         if not self.is_stable:
-            limit = Context(4, ROUND_DOWN).create_decimal(f"{1 / spectral_radius(self.graph):.12g}")
+            limit = Context(4, ROUND_DOWN).create_decimal(
+                f"{abs(self.beta) / self.spectral_radius:.12g}"
+            )
             raise UnstableGameError(
                 f"The game is unstable: |beta| × the graph's spectral radius is "
                 f"{self.spectral_radius:.4g}, and it must be below 1. "
                 f"Use |beta| < {float(limit):g}."
+            )
+
+    def require_plain(self, work: str) -> None:
+        """Refuse a game that the theorems behind `work` do not cover."""
+        if self.non_negative or self.row_normalised:
+            rule = "non-negative actions" if self.non_negative else "a row-normalised network"
+            raise InputError(
+                f"{work} is proved only for unconstrained actions on a symmetric network, and this "
+                f"game has {rule}. Use a game without that rule; its actions can still be audited, "
+                "or published with release actions."
             )
 
     def to_record(self) -> dict[str, Any]:
@@ -83,6 +108,8 @@ class QuadraticGame:
             "beta": self.beta,
             "origin": self.origin,
             "transform": self.transform,
+            "non_negative": self.non_negative,
+            "row_normalised": self.row_normalised,
             "users": self.benefits.shape[0],
             "games": self.benefits.shape[1],
             "ties": self.graph.tie_count,
@@ -96,9 +123,9 @@ class QuadraticGame:
         check_stamp(record, "game", _VERSION)
         if missing := [key for key in ("beta", "origin", "transform") if key not in record]:
             raise InputError(f'The game file has no "{missing[0]}". Add it, or write it again.')
-        return cls(
-            graph, benefits, record["beta"], origin=record["origin"], transform=record["transform"]
-        )
+        rules = {key: record.get(key, False) for key in ("non_negative", "row_normalised")}
+        labels = {key: record[key] for key in ("origin", "transform")}
+        return cls(graph, benefits, record["beta"], **labels, **rules)
 
 
 def _matched(graph: Graph, benefits: Actions) -> tuple[Graph, Actions]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from netgame.core.errors import InputError, require_choice
 from netgame.core.feedback import Progress, log, no_progress
 from netgame.core.limits import BLOCK_CELLS, memory_budget, require_memory, row_blocks
 from netgame.game import conjugate, routes
+from netgame.game.non_negative import non_negative_actions
 from netgame.game.quadratic import QuadraticGame
+from netgame.game.row_normalised import peer_weights, symmetric_twin
 
 SOLVERS = ("auto", "dense", "sparse")
 _PROMISED_RESIDUAL = 1e-10
@@ -26,7 +29,7 @@ class Equilibrium:
 
     actions: Actions  # on the scale of the game's transform
     residual: float  # ‖(I − βG)A − B‖ / ‖B‖, computed afresh from `actions`
-    solver: str  # "dense" or "sparse"
+    solver: str  # "dense", "sparse" or, for non-negative actions, "projected"
 
 
 def solve_game(
@@ -48,6 +51,12 @@ def solve_game(
     """
     require_choice("solver", solver, SOLVERS)
     find_device(device)
+    if game.non_negative and (solver, device) not in (("auto", "auto"), ("auto", "cpu")):
+        raise InputError(
+            "Non-negative actions have one solver, on the CPU. Leave out --solver and --device."
+        )
+    if game.row_normalised:
+        return _solve_row_normalised(game, solver=solver, device=device, progress=progress)
     if device == "mesh":
         if solver == "sparse":
             raise InputError("Only the dense solver runs on a mesh. Leave out --solver sparse.")
@@ -57,7 +66,7 @@ def solve_game(
     require_memory(_memory(game, "sparse"), work, "Solve fewer games at a time.")
     game.require_stable()
     if solver == "auto":
-        solver = _cheaper_solver(game)
+        solver = "projected" if game.non_negative else _cheaper_solver(game)
     if solver == "dense":
         require_memory(_memory(game, "dense"), f"{work} densely", "Use --solver sparse.")
     with computing_on(device):
@@ -65,6 +74,29 @@ def solve_game(
     _check_residual(game, residual, solver)
     actions = replace(game.benefits, values=values, fill=0.0, transform=game.transform)
     return Equilibrium(actions, residual, solver)
+
+
+def _solve_row_normalised(game: QuadraticGame, **settings: Any) -> Equilibrium:
+    game.require_stable()
+    twin, scale = symmetric_twin(game.graph)
+    benefits = game.benefits.to_numpy()
+    scaled = replace(game.benefits, values=scale[:, None] * benefits, fill=0.0)
+    found = solve_game(replace(game, graph=twin, benefits=scaled, row_normalised=False), **settings)
+    actions = found.actions.values / scale[:, None]
+    best = benefits + game.beta * (peer_weights(game.graph, True) @ actions)
+    misfit = _norm(actions - (np.maximum(best, 0) if game.non_negative else best))
+    residual = misfit / _norm(benefits) if misfit else 0.0
+    return Equilibrium(replace(found.actions, values=actions), residual, found.solver)
+
+
+def _projected(game: QuadraticGame) -> routes.BlockSolver:
+    influence = game.beta * game.graph.weights
+
+    def solve(benefits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        actions = non_negative_actions(influence, game.spectral_radius, benefits)
+        return actions, benefits + actions - np.maximum(benefits + influence @ actions, 0)
+
+    return solve
 
 
 def _memory(game: QuadraticGame, solver: str) -> float:
@@ -89,6 +121,8 @@ def _cheaper_solver(game: QuadraticGame) -> str:
 def _route(game: QuadraticGame, solver: str, device: str) -> tuple[routes.BlockSolver, int]:
     """How to solve a block, and the columns in one."""
     users, games = game.benefits.shape
+    if game.non_negative:
+        return _projected(game), BLOCK_CELLS // 10 // users
     if device == "mesh":
         return routes.gradients_on_mesh(game), BLOCK_CELLS // users
     if solver == "dense":

@@ -105,6 +105,8 @@ class Request:
                 raise InputError("--items does not apply to a graph. Leave it out.")
             ids = public_list(users, data.users, "user")
             return cls(data, ids, None, users is not None, ids_are_public)
+        if isinstance(data, QuadraticGame):
+            data.require_plain("A game's release")
         table = data.benefits if isinstance(data, QuadraticGame) else data
         # A game's players and games are public, unless its table names only those with records.
         is_plain_game = table is not data and not table.is_sparse and not _is_derived(data)

@@ -53,6 +53,7 @@ def examine_files(
         log.warning("Nothing is known: name users with --known-benefits or --known-subgraph.")
     if knowledge.game is not None:
         game = read_game(knowledge.game)
+        game.require_plain("Identifiability")
         if game.transform != transform:
             log.warning(f"The game is on the {game.transform} scale; see --transform.")
         benefits, weights, beta = game.benefits, game.graph, beta or game.beta
