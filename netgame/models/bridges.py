@@ -20,7 +20,7 @@ PER_USER = 3
 _CANDIDATES = 16  # a user chooses among this many nearest and this many random users
 _ROUNDS = 30
 _DRAWS = 4  # sets of bridges in a round; their mean reward is the baseline
-_ENCODER_STEPS = 3
+_ENCODER_STEPS = [100] + [3] * (_ROUNDS - 1)  # an untrained encoder's rewards mean nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +120,12 @@ def _reinforce(key: Any, start: Any, features: Any, ties: Any, candidates: Any) 
         updates, state = encoder_adam.update(jax.grad(encoder_loss)(params, bridges), state)
         return optax.apply_updates(params, updates), state
 
-    def play(carry: Any, key: Any) -> tuple[Any, Any]:
-        encoder, logits, state = carry
+    def play(carry: Any, turn: Any) -> tuple[Any, Any]:
+        (encoder, logits, state), (key, steps) = carry, turn
         drawn = jax.random.categorical(key, logits[:, None], shape=(_DRAWS, users, PER_USER))
         sets = candidates[row, drawn]
         encoder = jax.lax.fori_loop(
-            0, _ENCODER_STEPS, lambda n, e: fit_encoder(e, sets[n]), encoder
+            0, steps, lambda n, e: fit_encoder(e, sets[n % _DRAWS]), encoder
         )
         # One reward says little about thousands of choices, so each user is charged with their
         # own influence on the distance.
@@ -140,5 +140,6 @@ def _reinforce(key: Any, start: Any, features: Any, ties: Any, candidates: Any) 
 
     logits = jnp.zeros(candidates.shape)
     carry = ((start, encoder_adam.init(start)), logits, policy_adam.init(logits))
-    (_, logits, _), rewards = jax.lax.scan(play, carry, jax.random.split(key, _ROUNDS))
+    turns = jax.random.split(key, _ROUNDS), jnp.array(_ENCODER_STEPS)
+    (_, logits, _), rewards = jax.lax.scan(play, carry, turns)
     return logits, rewards

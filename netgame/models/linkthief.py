@@ -24,7 +24,7 @@ _DISTANCES = 12
 _WIDTH, _LAYERS, _SUMMARY = 16, 3, 32
 _BATCH, _CHUNK = 64, 2048
 _MOST_PAIRS = 4000
-_STEPS, _ROUNDS, _PATIENCE = 30, 30, 6  # steps in a round; rounds in all, and without a gain
+_STEPS, _ROUNDS, _PATIENCE = 30, 50, 12  # steps in a round; rounds in all, and without a gain
 _RATE, _CONTRAST = 3e-3, 0.1
 
 
@@ -60,7 +60,7 @@ def fit_linkthief(
     describe = _describer(target, target, _distances(outputs, training), rng)
     sources = [(describe(training.i, training.j), training.tied)]
     checks = (describe(validation.i, validation.j), validation.tied)
-    sources += _shadow_examples(evidence, target, bridges, hide_outputs, rng)
+    sources += _shadow_examples(evidence, target, bridges, hide_outputs, rng.spawn(1)[0])
     params = _train(sources, checks, rng, progress)
 
     def scores(i: np.ndarray, j: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ def _shadow_examples(
     pairs = LabelledPairs(np.r_[i[ties], a], np.r_[j[ties], b], np.arange(2 * count) < count)
     shadow = Side(_thinned(graph, evidence.leaked, rng), _node_features(evidence, hide_outputs)[1])
     kind = "random" if hide_outputs and bridges != "none" else bridges
-    whole = bridged(target, shadow, choose_bridges(kind, target, shadow, rng))
+    whole = bridged(target, shadow, choose_bridges(kind, target, shadow, rng.spawn(1)[0]))
     distances = _distances(None if hide_outputs else evidence.shadow.outputs, pairs)
     return [(_describer(whole, shadow, distances, rng)(pairs.i, pairs.j), pairs.tied)]
 
