@@ -14,7 +14,7 @@ def demo(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Audit a simulated review platform, protect it, and audit the release.
+    """Audit a made-up platform, protect it, and audit again.
 
     \b
     Example:

@@ -30,7 +30,7 @@ def fit(
     table: TableFlags,
     graph: GraphFlags,
 ) -> None:
-    """Estimate the peer effect beta, and the benefits, from actions and a known network.
+    """Estimate the peer effect on a known network.
 
     \b
     Examples:

@@ -51,7 +51,7 @@ def simulate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Make a random game with its equilibrium, or a review platform with its friendships.
+    """Make up a game, or a review platform.
 
     \b
     Examples:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from netgame.cli.audit_flags import AuditFlags
 from netgame.cli.console import progress_bars, show_result
-from netgame.cli.options import ActionsFile, Device, Json, Seed, Transform, TruthFile
+from netgame.cli.options import ActionsFile, Json, TruthFile
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.cli.release_flags import NoiseFlags, ReleaseFlags, ValueFlags, chosen_settings
 from netgame.cli.roa import CostFlags
@@ -41,30 +42,18 @@ def tradeoff(
         bool, typer.Option("--formal", help="Only settings with a formal guarantee.")
     ] = False,
     draws: Annotated[int, typer.Option(help="Releases to audit for each setting.")] = 3,
-    known: Annotated[
-        float, typer.Option(help="Share of users whose ties an informed outsider has; 0 skips.")
-    ] = 0.2,
-    guesses: Annotated[
-        int | None, typer.Option(help="Length of the headline top list; 1000 or the ties.")
-    ] = None,
     delta: Annotated[float | None, typer.Option(help="For direct with bounds; 1e-6.")] = None,
     users: Annotated[Path | None, _file("The public user ids, one a line.")] = None,
     items: Annotated[Path | None, _file("The public item ids, one a line.")] = None,
-    ids: Annotated[Path | None, _file("The user of each row of a bare matrix, in order.")] = None,
-    positional: Annotated[
-        bool, typer.Option("--positional", help="A bare matrix's users really are 0, 1, 2, ….")
-    ] = False,
-    transform: Transform = None,
-    seed: Seed = 0,
-    device: Device = "auto",
     as_json: Json = False,
     *,
     values: ValueFlags,
+    judging: AuditFlags,
     cost: CostFlags,
     table: TableFlags,
     graph: GraphFlags,
 ) -> None:
-    """Find the most useful release of a table that meets a leakage target.
+    """Find the most useful release that leaks little enough.
 
     It publishes nothing and charges no ledger. Its choice is outside any formal guarantee.
 
@@ -81,8 +70,10 @@ def tradeoff(
     from netgame.workflows.tradeoff_files import check_tradeoff_output, write_tradeoff
 
     costs, bounds = cost.costs(), chosen_settings(ReleaseFlags(), NoiseFlags(), values).bounds
-    check_tradeoff_output(out, actions, truth, users, items, ids)
-    behaviour, ties = with_ids([read := table.read(actions), graph.read(truth)], ids, positional)
+    check_tradeoff_output(out, actions, truth, users, items, judging.ids)
+    behaviour, ties = with_ids(
+        [read := table.read(actions), graph.read(truth)], judging.ids, judging.positional
+    )
     if read.is_sparse and not read.positional and "reassign" in (mechanism or ["reassign"]):
         behaviour = table.read_records(actions)  # a release moves each repeat of a record
     with progress_bars() as progress:
@@ -97,14 +88,10 @@ def tradeoff(
             users=read_ids(users) if users else None,
             items=read_ids(items) if items else None,
             repeats=table.repeats,
-            transform=transform,
             draws=draws,
-            known=known,
-            guesses=guesses,
             costs=costs,
-            seed=seed,
-            device=device,
             progress=progress,
+            **judging.settings,
         )
     best = result.recommended
     own_ids = best is not None and best.card.formal and not (users and items)

@@ -49,7 +49,7 @@ def yelp(
     ] = 2.0,
     as_json: Json = False,
 ) -> None:
-    """Turn your copy of Yelp's open data set into reviews and friendships.
+    """Turn your Yelp download into reviews and friendships.
 
     \b
     Example:

@@ -10,6 +10,7 @@ from netgame.report.leak_plots import (
 )
 from netgame.report.pair_map import plot_pair_status
 from netgame.report.style import figure_bytes
+from netgame.report.tradeoff_page import plot_tradeoff
 
 __all__ = [
     "figure_bytes",
@@ -20,4 +21,5 @@ __all__ = [
     "plot_precision",
     "plot_return_on_attack",
     "plot_roc",
+    "plot_tradeoff",
 ]
