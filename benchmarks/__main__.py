@@ -17,6 +17,8 @@ NAMES = (
     "release",
     "audit",
     "large_audit",
+    "link_audit",
+    "pretraining",
     "yelp",
 )
 

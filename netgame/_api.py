@@ -33,6 +33,7 @@ from netgame.identify.recovery import Recovery, recover_weights
 from netgame.identify.verdict import Identification, identify_ties
 from netgame.identify.witness import find_witness
 from netgame.io.graphs import read_graph
+from netgame.io.node_tables import read_node_labels, read_node_rows
 from netgame.io.tables import read_actions, read_records
 from netgame.io.writers import write_actions, write_graph
 from netgame.io.yelp.reading import YelpData, read_yelp
@@ -49,6 +50,12 @@ from netgame.learn.informed import Informed
 from netgame.learn.overlap import AdamicAdar, ResourceAllocation, SharedItems, TfIdf
 from netgame.learn.partial import PartialCorrelation
 from netgame.learn.smooth import SmoothSignals
+from netgame.models.encoder import Encoder
+from netgame.models.encoder_audit import EncoderAudit, audit_encoder
+from netgame.models.link_audit import ModelAudit, audit_model
+from netgame.models.linkteller import link_teller
+from netgame.models.pretraining import pretrain_encoder
+from netgame.models.pretraining_settings import Pretraining
 from netgame.privacy.card import Card
 from netgame.privacy.ledger import Ledger
 from netgame.privacy.releasing import Release, release
@@ -62,6 +69,7 @@ from netgame.privacy.settings import (
     Reassign,
 )
 from netgame.workflows.audit_files import write_audit
+from netgame.workflows.encoder_folder import read_encoder, write_encoder
 from netgame.workflows.game_folder import read_game, write_game
 from netgame.workflows.publish import read_card
 from netgame.workflows.yelp_dump import simulate_yelp
@@ -81,6 +89,8 @@ __all__ = [
     "Cosine",
     "Direct",
     "EdgeRand",
+    "Encoder",
+    "EncoderAudit",
     "Ensemble",
     "Equilibrium",
     "Figures",
@@ -95,10 +105,12 @@ __all__ = [
     "LapGraph",
     "Ledger",
     "Mechanism",
+    "ModelAudit",
     "NetgameError",
     "PartialCorrelation",
     "PeerEffect",
     "Platform",
+    "Pretraining",
     "QuadraticGame",
     "RankedTies",
     "Reassign",
@@ -114,6 +126,8 @@ __all__ = [
     "Tradeoff",
     "UnstableGameError",
     "YelpData",
+    "audit_encoder",
+    "audit_model",
     "audit_ties",
     "dense_equilibrium",
     "feasible_ranges",
@@ -125,10 +139,15 @@ __all__ = [
     "join_cluster",
     "key_players",
     "learn_ties",
+    "link_teller",
+    "pretrain_encoder",
     "read_actions",
     "read_card",
+    "read_encoder",
     "read_game",
     "read_graph",
+    "read_node_labels",
+    "read_node_rows",
     "read_records",
     "read_yelp",
     "recover_nonnegative",
@@ -143,6 +162,7 @@ __all__ = [
     "spectral_radius",
     "write_actions",
     "write_audit",
+    "write_encoder",
     "write_game",
     "write_graph",
 ]

@@ -2,4 +2,11 @@
 
 import typer
 
+from netgame.cli.model_audit import audit
+from netgame.cli.model_pretrain import audit_pretraining, embed, pretrain
+
 model = typer.Typer(no_args_is_help=True, help="Measure and reduce what a graph model leaks.")
+model.command()(audit)
+model.command()(pretrain)
+model.command()(embed)
+model.command("audit-pretraining")(audit_pretraining)

@@ -1,0 +1,124 @@
+"""The private-link game: an owner, a model user, and the ties that only the owner holds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from netgame.core.errors import InputError
+from netgame.core.graph import Graph
+from netgame.models.encoder import Encoder
+from netgame.models.evidence import LabelledPairs, PairScores
+from netgame.models.excess import Trial
+from netgame.models.mlp import fit_classifier
+from netgame.models.model_free import in_blocks, model_free_scores, structure_features
+from netgame.models.negatives import Pairs, uniform_non_ties
+from netgame.models.pair_features import distances, operators
+
+_LEAST_TIES = 40  # among the model user's people
+_LESSON_SHARE = 0.3  # of the known ties, hidden from the views that a classifier is trained on
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class PrivateLinks:
+    """One graph dealt out. The model user has half of the people. Of the ties among those, half
+    are the owner's only, a quarter are shared and a quarter are the user's only."""
+
+    owner: Graph  # on everyone
+    control: Graph  # the owner's, without the private links
+    whole: Graph  # every tie among the user's people
+    known: Graph  # the user's
+    training: LabelledPairs  # the known ties, and as many non-ties
+    trial: Trial  # the private links, and non-ties of both parties
+    seed: int
+
+    @classmethod
+    def deal(cls, graph: Graph, seed: int) -> "PrivateLinks":
+        """A random split."""
+        rng, count = np.random.default_rng([seed, 1]), len(graph.users)
+        people = np.sort(rng.permutation(count)[: count // 2])
+        whole = Graph(graph.weights[people][:, people], graph.users[people])
+        if whole.tie_count < _LEAST_TIES:
+            raise InputError(
+                f"Half of the users have only {whole.tie_count} ties among them, and the audit "
+                f"needs {_LEAST_TIES}. Give a larger graph."
+            )
+        i, j, _ = whole.edges()
+        quarter = rng.permutation(len(i)) % 4
+        private, users_own = quarter < 2, quarter == 3
+        owner = without(graph, (people[i[users_own]], people[j[users_own]]))
+        control = without(owner, (people[i[private]], people[j[private]]))
+        known = without(whole, (i[private], j[private]))
+        free = len(people) * (len(people) - 1) // 2 - whole.tie_count
+        non_ties = uniform_non_ties(whole, min(known.tie_count, free // 4), rng)
+        if len(non_ties[0]) < _LEAST_TIES // 4:
+            raise InputError("Nearly every pair of users is tied. Give a sparser graph.")
+        trial = Trial.draw(
+            whole, (i[private], j[private]), rng, sample=_SAMPLE, known_non_ties=non_ties
+        )
+        training = labelled((i[~private], j[~private]), non_ties)
+        return cls(owner, control, whole, known, training, trial, seed)
+
+    def model_free(self) -> dict[str, PairScores]:
+        """The user's guesses without any encoder."""
+        return model_free_scores(self.known, self.training, self.seed)
+
+    def guesses(self, encoder: Encoder) -> dict[str, PairScores]:
+        """The user's guesses from embedding their own graph."""
+        rows, lesson_rows, lesson = embed_with_lesson(encoder, self.known, self.training, self.seed)
+
+        def both(table: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+            return np.hstack([operators(table[i], table[j]), structure_features(self.known, i, j)])
+
+        predict = fit_classifier(both(lesson_rows, lesson.i, lesson.j), lesson.tied, seed=self.seed)
+        return {
+            "similarity": in_blocks(lambda i, j: -distances(rows[i], rows[j])[:, 0]),
+            "embeddings": link_predictor(rows, lesson_rows, lesson, self.seed),
+            "embeddings-and-structure": in_blocks(lambda i, j: predict(both(rows, i, j))),
+        }
+
+
+def embed_with_lesson(
+    encoder: Encoder, known: Graph, training: LabelledPairs, seed: int
+) -> tuple[np.ndarray, np.ndarray, LabelledPairs]:
+    """(the rows of `known`, its rows without the lesson's ties, the lesson).
+
+    A classifier trained on ties that the views contain would learn nothing about hidden ones.
+    """
+    lesson, _ = divide(training, _LESSON_SHARE, np.random.default_rng([seed, 2]))
+    thinned = without(known, (lesson.i[lesson.tied], lesson.j[lesson.tied]))
+    rows, lesson_rows = (encoder.embed(graph, seed=seed).values for graph in (known, thinned))
+    return rows, lesson_rows, lesson
+
+
+def link_predictor(
+    rows: np.ndarray, lesson_rows: np.ndarray, lesson: LabelledPairs, seed: int
+) -> PairScores:
+    """The log-odds of a tie, from two embeddings alone."""
+    features = operators(lesson_rows[lesson.i], lesson_rows[lesson.j])
+    predict = fit_classifier(features, lesson.tied, seed=seed)
+    return in_blocks(lambda i, j: predict(operators(rows[i], rows[j])))
+
+
+def labelled(ties: Pairs, non_ties: Pairs) -> LabelledPairs:
+    """Both kinds of pair in one list."""
+    i, j = np.hstack([ties, non_ties])
+    return LabelledPairs(i, j, np.arange(len(i)) < len(ties[0]))
+
+
+def divide(
+    pairs: LabelledPairs, share: float, rng: np.random.Generator
+) -> tuple[LabelledPairs, LabelledPairs]:
+    """(a random share of the ties and of the non-ties, the rest)."""
+    chosen = np.zeros(len(pairs.i), bool)
+    for kind in (pairs.tied, ~pairs.tied):
+        chosen[rng.permutation(np.flatnonzero(kind))[: int(np.ceil(share * kind.sum()))]] = True
+    part, rest = (LabelledPairs(pairs.i[c], pairs.j[c], pairs.tied[c]) for c in (chosen, ~chosen))
+    return part, rest
+
+
+def without(graph: Graph, ties: Pairs) -> Graph:
+    """The graph less these ties."""
+    gone = sparse.csr_array((np.ones(len(ties[0])), ties), graph.weights.shape)
+    return replace(graph, weights=graph.weights - graph.weights.multiply(gone + gone.T))
