@@ -19,6 +19,7 @@ from netgame.cli.identify import identify
 from netgame.cli.key_players import key_players
 from netgame.cli.learn import learn
 from netgame.cli.ledger import ledger
+from netgame.cli.model import model
 from netgame.cli.release import release
 from netgame.cli.roa import roa
 from netgame.cli.simulate import simulate
@@ -48,6 +49,7 @@ app.command()(fit)
 app.command()(key_players)
 app.command()(yelp)
 app.add_typer(ledger, name="ledger")
+app.add_typer(model, name="model")
 
 _PATH_MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
@@ -70,9 +72,10 @@ def _netgame(
     \b
     Examples:
       netgame demo
+      netgame audit reviews.csv --truth friends.csv --out audit
+      netgame tradeoff reviews.csv --truth friends.csv --max-precision 0.05 --out choice
       netgame learn reviews.csv --top 1000 --out ties.csv
       netgame simulate --users 200 --games 50 --seed 1 --out game
-      netgame solve game --out actions.csv
     """
 
 

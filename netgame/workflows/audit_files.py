@@ -82,3 +82,12 @@ def write_audit(
         if show_ids:
             write_frame(audit.exposure.users, scratch / _EXPOSURE)
     return record
+
+
+def write_model_audit(record: Mapping[str, Any], folder: PathLike) -> None:
+    """Write audit.json and report.html for `ModelAudit.to_record()`."""
+    from netgame.report.model_page import model_page
+
+    with atomic_folder(folder) as scratch:
+        write_json(scratch / _RECORD, record)
+        (scratch / _REPORT).write_text(model_page(record), encoding="utf-8")

@@ -1,0 +1,72 @@
+"""Tables about a graph's nodes: a model's output, its features, or class labels."""
+
+import pandas as pd
+
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError
+from netgame.core.feedback import log
+from netgame.io.atomic import PathLike
+from netgame.io.extract import extract_matrix
+from netgame.io.grid import Grid, Hints, Matrix, empty_file
+from netgame.io.names import having
+from netgame.io.numerals import has_fractions
+from netgame.io.sources import open_table
+from netgame.io.spelling import as_written
+from netgame.io.tables import read_actions
+
+_NO_LABEL = ("", "na", "n/a", "nan", "null", "#n/a")
+
+
+def read_node_rows(
+    path: PathLike, *, header: bool | None = None, decimal: str | None = None
+) -> Actions:
+    """Numbers with a row for each node, after its id if there is one; or (user, item) records."""
+    hints = Hints(layout="wide", header=header, decimal=decimal)
+    source = open_table(path, hints)
+    if isinstance(source, Grid):
+        if not source.sample:
+            raise empty_file(source.path)
+        names = source.header or []
+        if source.own or (source.width <= 3 and having(names, "item") == [1]):
+            return read_actions(path, header=header, decimal=decimal)
+        is_first = having(names[:1], "user", "label", "end")  # a class may be named "student"
+        column = next(iter(is_first + having(names, "user")), 0)
+        ids = source.column(column)
+        is_bare = source.holds_values(column, column + 1) and has_fractions(ids)
+        source = extract_matrix(source, None if is_bare else column, hints)
+    return _table(source, path)
+
+
+def read_node_labels(
+    path: PathLike, *, columns: str | None = None, header: bool | None = None
+) -> Actions:
+    """Each node's class, from an id and a label column or from a matrix: a column a class."""
+    hints = Hints(columns, header=header)
+    grid = open_table(path, hints)
+    if isinstance(grid, Matrix):
+        return _table(grid, path)
+    if not grid.sample:
+        raise empty_file(grid.path)
+    chosen = list(range(grid.width)) if columns is None else grid.choose(hints)
+    if len(chosen) != 2:
+        raise grid.unclear("the id and label columns are not clear", "Give --columns USER,LABEL")
+    cells = pd.concat(pd.DataFrame(block[:, chosen]) for _, block in grid.blocks())
+    ids, labels = as_written(cells[0].tolist(), grid.path), cells[1].str.strip().tolist()
+    pairs = pd.DataFrame({"user": ids, "label": labels}).drop_duplicates()
+    pairs = pairs[~pairs.label.str.lower().isin(_NO_LABEL)]
+    if len(twice := pairs.user[pairs.user.duplicated()]):
+        raise InputError(f"{path}: user {twice.iloc[0]!r} has two labels. Keep one.")
+    if pairs.label.nunique() < 2:
+        raise grid.unclear("there are fewer than two classes", "Give --columns USER,LABEL")
+    user, label = map(grid.name, chosen)
+    log.info(f"Read {path} (users in {user}, labels in {label}): {len(pairs):,} labels.")
+    return Actions.from_records(pairs.user, pairs.label)
+
+
+def _table(matrix: Matrix, path: PathLike) -> Actions:
+    try:
+        table = Actions(matrix.values, matrix.rows, matrix.columns)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    log.info(f"Read {path} ({matrix.form}): {table.shape[0]:,} rows of {table.shape[1]:,} numbers.")
+    return table

@@ -1,0 +1,190 @@
+"""`audit_model`: how many ties a model's published output gives away."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from netgame.audit.figures import Figures
+from netgame.core.errors import InputError, require_count, require_number
+from netgame.core.feedback import Progress, no_progress
+from netgame.core.graph import as_graph
+from netgame.core.limits import require_memory
+from netgame.core.stored import stamp
+from netgame.models import lsa
+from netgame.models.evidence import Evidence, PairScores, Shadow
+from netgame.models.excess import Judgement, Trial, judge
+from netgame.models.extra import load_optax
+from netgame.models.linkthief import fit_linkthief
+from netgame.models.model_free import model_free_scores
+from netgame.models.published import Published
+from netgame.models.split import split_ties
+
+_NOTICEABLE = 0.01  # of AUC; two trainings of one classifier differ by less
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelAudit(Judgement):
+    """What `audit_model` measured. Every figure is about the ties that were not leaked."""
+
+    informed: Figures  # the highest among the methods that use the leaked ties
+    baselines: tuple[str, ...]  # the model-free names among `estimators`
+    trial: Trial
+    known_ties: int
+    accuracy: float | None  # of the GCN, if it was trained here
+    skipped: dict[str, str]
+    settings: dict[str, Any]
+
+    @property
+    def leaks(self) -> bool:
+        """Whether either excess AUC is at least 0.01, with an interval above zero."""
+        record = self.excess.to_record()
+        return any(
+            record[key] >= _NOTICEABLE and record["intervals"][key][0] > 0
+            for key in ("auc", "matched_auc")
+        )
+
+    @property
+    def verdict(self) -> str:
+        """The finding, in a few sentences."""
+        finding = (
+            "The model's output gives ties away."
+            if self.leaks
+            else "These methods found no clear leak from the model, which is no proof of safety."
+        )
+        return (
+            f"{finding} Knowing {self.known_ties:,} ties, an outsider finds the others with AUC "
+            f"{self.worst.auc:.3f}, and {self.model_free.auc:.3f} without the model. Among users "
+            f"with equally many ties it is {self.worst.matched_auc:.3f}, and "
+            f"{self.model_free.matched_auc:.3f} without."
+        )
+
+    def to_record(self) -> dict[str, Any]:
+        """The content of audit.json. It names no user."""
+        trial = self.trial
+        summaries = ("worst", "informed", "model_free", "excess")
+        fields = {
+            "verdict": self.verdict,
+            "leaks": self.leaks,
+            "estimators": {name: one.to_record() for name, one in self.estimators.items()},
+            **{name: getattr(self, name).to_record() for name in summaries},
+            "chance": Figures.chance(trial.density).to_record(),
+            "baselines": self.baselines,
+            "skipped": self.skipped,
+            "users": trial.users,
+            "known_ties": self.known_ties,
+            "ties": trial.tie_count,
+            "pairs": trial.tie_count + trial.non_tie_count,
+            "guesses": trial.guesses,
+            "tested": {"ties": len(trial.ties[0]), "non_ties": len(trial.uniform[0])},
+            "accuracy": self.accuracy,
+            "settings": self.settings,
+        }
+        return stamp("model-audit", 1, fields)
+
+    def __repr__(self) -> str:
+        return f"ModelAudit(auc={self.worst.auc:.3f}, excess={self.excess.auc:.3f})"
+
+
+def audit_model(
+    graph: Any,
+    *,
+    posteriors: Any = None,
+    embeddings: Any = None,
+    labels: Any = None,
+    features: Any = None,
+    shadow: Any = None,
+    shadow_posteriors: Any = None,
+    shadow_embeddings: Any = None,
+    shadow_labels: Any = None,
+    shadow_features: Any = None,
+    leak_rate: float = 0.3,
+    linkthief: bool = True,
+    sample: int = 50_000,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> ModelAudit:
+    """Guess the ties of `graph` from a model's output and a `leak_rate` share of those ties.
+
+    Give `posteriors` or `embeddings`, a row for each user, matched by id; or `labels` and perhaps
+    `features`, to train a small GCN and audit that. `shadow` is a similar graph that the outsider
+    knows in full, with a model given likewise. Methods are tested on at most `sample` non-ties
+    and a fifth as many ties. `linkthief=False` leaves out the slowest method.
+    """
+    require_number("--leak-rate", leak_rate, above=0, below=1)
+    require_count("--sample", sample, 1000)
+    require_count("--seed", seed, 0)
+    target = Published(posteriors, embeddings, labels, features)
+    other = Published(
+        shadow_posteriors, shadow_embeddings, shadow_labels, shadow_features, "shadow-"
+    )
+    _check_models(target, other, has_shadow=shadow is not None)
+    load_optax()
+    graph = as_graph(graph)
+    pairs = min(sample, len(graph.users) ** 2 // 2)
+    require_memory(400.0 * pairs, f"Testing {pairs:,} pairs", "Use a smaller --sample.")
+    rng = np.random.default_rng(seed)
+    leaked, training, validation, trial = split_ties(graph, leak_rate, sample, rng)
+    progress("Preparing the models", 0, 1)
+    rows, accuracy = target.rows(graph, seed)
+    known = None if shadow is None else _shadow(shadow, other, seed)
+    progress("Preparing the models", 1, 1)
+    evidence = Evidence(rows, embeddings is None, leaked, training, validation, known, seed)
+    untrained = lsa.untrained_scores(rows)
+    trained, free = _fit_methods(evidence, linkthief, rng, progress)
+    judged = judge(untrained | trained, free, trial, seed=seed, progress=progress)
+    skipped = {} if known else {"lsa-4": "It needs a shadow graph (--shadow)."}
+    skipped |= {} if linkthief else {"linkthief": "It was turned off (--no-linkthief)."}
+    return ModelAudit(
+        **vars(judged),
+        informed=Figures.worst_of({name: judged.estimators[name] for name in trained | free}),
+        baselines=tuple(free),
+        trial=trial,
+        known_ties=leaked.tie_count,
+        accuracy=accuracy,
+        skipped=skipped,
+        settings={"input": target.given[0], "leak_rate": leak_rate, "sample": sample, "seed": seed},
+    )
+
+
+def _check_models(target: Published, other: Published, *, has_shadow: bool) -> None:
+    target.check()
+    if other.given and not has_shadow:
+        raise InputError(f"--shadow-{other.given[0]} needs its graph. Give --shadow too.")
+    if has_shadow:
+        other.check()
+        if (target.embeddings is None) != (other.embeddings is None):
+            raise InputError("Only one graph has embeddings. Give them for both, or for neither.")
+
+
+def _shadow(graph: Any, model: Published, seed: int) -> Shadow:
+    known = as_graph(graph)
+    if not known.tie_count:
+        raise InputError("The shadow graph has no ties to learn from. Give another, or none.")
+    return Shadow(known, model.rows(known, seed)[0])
+
+
+def _fit_methods(
+    evidence: Evidence, linkthief: bool, rng: np.random.Generator, progress: Progress
+) -> tuple[dict[str, PairScores], dict[str, PairScores]]:
+    """(the trained methods that read the model's output, the model-free ones)."""
+    shuffled = replace(evidence, outputs=rng.permutation(evidence.outputs))
+    methods: dict[str, Callable[[], PairScores]] = {
+        "lsa-3": lambda: lsa.fit_lsa3(evidence),
+        "combined": lambda: lsa.fit_combined(evidence),
+    }
+    controls = {"combined-shuffled": lambda: lsa.fit_combined(shuffled)}
+    if shadow := evidence.shadow:
+        methods["lsa-4"] = lambda: lsa.fit_lsa4(evidence, shadow)
+    if linkthief:
+        methods["linkthief"] = lambda: fit_linkthief(evidence, progress=progress)
+        controls["linkthief-blind"] = lambda: fit_linkthief(
+            evidence, hide_outputs=True, progress=progress
+        )
+    free = model_free_scores(evidence.leaked, evidence.training, evidence.seed)
+    fitted: dict[str, PairScores] = {}
+    for name, fit in (methods | controls).items():
+        fitted[name] = fit()
+        progress("Training the methods", len(fitted), len(methods | controls))
+    return {name: fitted[name] for name in methods}, free | {n: fitted[n] for n in controls}

@@ -1,0 +1,132 @@
+import json
+import sys
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+
+import netgame as ng
+from netgame.io.node_tables import read_node_labels, read_node_rows
+from netgame.models import link_audit
+
+CLASSES = np.repeat([0, 1, 2], 50)
+USERS = [f"u{number}" for number in range(150)]
+NETWORK = nx.relabel_nodes(nx.planted_partition_graph(3, 50, 0.2, 0.01, seed=0), USERS.__getitem__)
+GRAPH = ng.Graph.from_networkx(NETWORK)
+NOISE = np.random.default_rng(0).dirichlet(np.ones(3), 150)
+POSTERIORS = pd.DataFrame(0.8 * np.eye(3)[CLASSES] + 0.2 * NOISE, USERS, ["a", "b", "c"])
+
+
+@pytest.fixture
+def audit(netgame):
+    GRAPH.to_frame().to_csv("graph.csv", index=False)
+    POSTERIORS.sample(frac=1, random_state=0).to_csv("rows.csv", index_label="id")
+    return lambda *flags: netgame("model", "audit", "graph.csv", "--out", "audit", *flags)
+
+
+def test_the_command_finds_a_leak_with_every_method(audit):
+    shadow = ("--shadow", "graph.csv", "--shadow-posteriors", "rows.csv")
+    record = audit("--posteriors", "rows.csv", *shadow, "--sample", 1000, "--json").json
+    assert record == json.loads(Path("audit/audit.json").read_text())
+    for name in ("lsa-0", "lsa-3", "lsa-4", "linkthief", "combined"):
+        assert record["estimators"][name]["auc"] > 0.7, name
+    assert record["model_free"]["auc"] < 0.65
+    assert record["excess"]["auc"] == pytest.approx(
+        record["worst"]["auc"] - record["model_free"]["auc"]
+    )
+    assert record["informed"]["precision_at"]["1000"] > record["chance"]["precision"]
+    assert '<h1 class="alarm">The model gives ties away' in Path("audit/report.html").read_text()
+
+
+def test_noise_has_no_excess_though_degrees_find_ties():
+    hubs = nx.barabasi_albert_graph(150, 5, seed=0)
+    result = ng.audit_model(hubs, posteriors=NOISE, linkthief=False)
+    assert result.model_free.auc > 0.6
+    intervals = result.excess.to_record()["intervals"]
+    assert intervals["auc"][0] == intervals["matched_auc"][0] == 0
+    assert not result.leaks
+
+
+def test_methods_see_the_same_whatever_the_hidden_ties_are(monkeypatch):
+    split, seen = link_audit.split_ties(GRAPH, 0.3, 1000, np.random.default_rng(0)), []
+    monkeypatch.setattr(link_audit, "split_ties", lambda *_: split)
+    for graph in (GRAPH, split[0]):
+        seen.append(ng.audit_model(graph, posteriors=POSTERIORS, linkthief=False).to_record())
+    assert seen[0] == seen[1]
+
+
+def test_the_gcn_learns_the_classes_and_leaks(audit):
+    labels = pd.DataFrame({"age": 1, "kind": np.array(["x", "y", "z"])[CLASSES], "id": USERS})
+    labels.to_csv("labels.csv", index=False)
+    lists = {user: [n, 200 + n % 7][: 1 + n % 2] for n, user in enumerate(USERS)}
+    Path("features.json").write_text(json.dumps(lists))
+    flags = ("--labels", "labels.csv", "--features", "features.json", "--no-linkthief", "--json")
+    assert "--columns USER,LABEL" in audit(*flags).err
+    record = audit(*flags, "--columns", "id,kind").json
+    assert record["accuracy"] > 0.85
+    assert record["leaks"]
+    assert set(record["skipped"]) == {"lsa-4", "linkthief"}
+
+
+def test_bare_rows_need_their_ids(audit):
+    np.save("rows.npy", 1e6 * POSTERIORS.to_numpy() - 5)
+    Path("ids.txt").write_text("\n".join(USERS))
+    flags = ("--embeddings", "rows.npy", "--no-linkthief")
+    assert "--ids FILE" in audit(*flags).err
+    assert "share 0 user ids" in audit(*flags, "--positional").err
+    assert "gives ties away" in audit(*flags, "--ids", "ids.txt").out
+    with pytest.raises(ng.InputError, match="without ids"):
+        ng.audit_model(GRAPH, posteriors=NOISE)
+
+
+def test_files_without_ids_are_read_as_bare(tmp_path):
+    np.savetxt(tmp_path / "rows.csv", NOISE, delimiter=",")
+    rows = read_node_rows(tmp_path / "rows.csv")
+    assert rows.positional
+    np.testing.assert_allclose(rows.values, NOISE)
+    savemat(tmp_path / "all.mat", {"group": np.eye(3)[CLASSES], "attrb": NOISE})
+    assert (read_node_labels(f"{tmp_path}/all.mat:group").values.argmax(axis=1) == CLASSES).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "message"),
+    [
+        (POSTERIORS[1:], (), "no row for 1 of the graph's 150 users: 'u0'"),
+        (POSTERIORS.replace(POSTERIORS.a["u3"], np.nan), (), "line 5, column 'a'"),
+        (POSTERIORS * 2, (), "--embeddings"),
+        (POSTERIORS, ("--embeddings", "rows.csv"), "exactly one"),
+        (POSTERIORS, ("--shadow", "graph.csv"), "--shadow-posteriors"),
+        (POSTERIORS, ("--shadow-posteriors", "rows.csv"), "needs its graph"),
+        (POSTERIORS, ("--leak-rate", 1), "below 1"),
+        (POSTERIORS, ("--leak-rate", 0.001), "Change --leak-rate"),
+    ],
+)
+def test_bad_input_is_refused(audit, rows, flags, message):
+    rows.to_csv("bad.csv", index_label="id", na_rep="NaN")
+    outcome = audit("--posteriors", "bad.csv", *flags)
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not Path("audit").exists()
+
+
+def test_a_missing_extra_says_how_to_install_it(audit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optax", None)
+    outcome = audit("--posteriors", "rows.csv")
+    assert outcome.code == 2
+    assert ".[gnn]" in outcome.err
+
+
+def test_arnetminer_predictions_leak(data):
+    file = data / "arnetminer" / "dblpv7.mat"
+    model = {
+        "labels": read_node_labels(f"{file}:group"),
+        "features": read_node_rows(f"{file}:attrb"),
+    }
+    result = ng.audit_model(
+        ng.read_graph(file), **model, leak_rate=0.1, linkthief=False, sample=10_000
+    )
+    assert result.estimators["lsa-3"].auc >= 0.85
+    assert result.leaks
