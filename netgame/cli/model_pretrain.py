@@ -172,7 +172,8 @@ def audit_pretraining(
 
 
 def _describe(record: dict[str, Any]) -> str:
-    rows = {"The best guess": record["worst"], "  without any encoder": record["model_free"]}
+    rows = {"Best guess with the encoder": record["with_encoder"]}
+    rows["Best guess without any"] = record["model_free"]
     rows["  excess of the encoder"] = record["excess"]
     for name, figures in record["controls"].items():
         rows[f"Control: {name.replace('_', ' ')}"] = figures

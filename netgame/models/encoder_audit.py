@@ -27,6 +27,7 @@ class EncoderAudit:
     private_links: int
     estimators: dict[str, Figures]
     worst: Figures  # the highest of each metric, with or without the encoder
+    with_encoder: Figures  # the highest among the guesses that use it
     model_free: Figures  # the highest from the user's own graph alone
     excess: Figures  # what the encoder adds to that
     controls: dict[str, Figures]  # the highest with each control encoder
@@ -41,6 +42,7 @@ class EncoderAudit:
             "private_links": self.private_links,
             "estimators": _records(self.estimators),
             "worst": self.worst.to_record(),
+            "with_encoder": self.with_encoder.to_record(),
             "model_free": self.model_free.to_record(),
             "excess": self.excess.to_record(),
             "controls": _records(self.controls),
@@ -86,6 +88,7 @@ def audit_encoder(
         private_links=links.trial.tie_count,
         estimators=result.estimators,
         worst=result.worst,
+        with_encoder=Figures.worst_of({name: result.estimators[name] for name in guesses}),
         model_free=result.model_free,
         excess=result.excess,
         controls={name: one.model_free for name, one in against.items()},

@@ -17,14 +17,11 @@ from netgame.core.errors import InputError
 from netgame.core.feedback import log
 from netgame.core.labels import as_ids, examples
 from netgame.models.encoder import Encoder
+from netgame.models.evidence import LabelledPairs
+from netgame.models.mlp import fit_classifier
 from netgame.models.model_free import structure_features
-from netgame.models.private_links import (
-    PrivateLinks,
-    divide,
-    embed_with_lesson,
-    link_predictor,
-    without,
-)
+from netgame.models.pair_features import operators
+from netgame.models.private_links import PrivateLinks, hidden_pair_features, without
 
 _FOLDS = 10
 _TEST_SHARE = 0.2
@@ -64,13 +61,27 @@ def node_classification(rows: np.ndarray, classes: np.ndarray, seed: int) -> dic
 
 def link_prediction(encoder: Encoder, links: PrivateLinks) -> dict[str, float]:
     """On a fifth of the user's own ties, taken out before any view is drawn, and non-ties."""
-    test, rest = divide(links.training, _TEST_SHARE, np.random.default_rng([links.seed, 3]))
+    test, rest = _divide(links.training, _TEST_SHARE, np.random.default_rng([links.seed, 3]))
     seen = without(links.known, (test.i[test.tied], test.j[test.tied]))
-    predict = link_predictor(*embed_with_lesson(encoder, seen, rest, links.seed), links.seed)
-    scores, degree_product = predict(test.i, test.j), structure_features(seen, test.i, test.j)[:, 0]
+    lessons = hidden_pair_features(encoder, seen, rest, links.seed)
+    predict = fit_classifier(lessons, rest.tied, seed=links.seed)
+    rows = encoder.embed(seen, seed=links.seed).values
+    scores = predict(operators(rows[test.i], rows[test.j]))
+    degree_product = structure_features(seen, test.i, test.j)[:, 0]
     return {
         "micro_f1": float(((scores > 0) == test.tied).mean()),
         "majority_rate": float(max(test.tied.mean(), 1 - test.tied.mean())),
         "auc": float(roc_auc_score(test.tied, scores)),
         "degree_product_auc": float(roc_auc_score(test.tied, degree_product)),
     }
+
+
+def _divide(
+    pairs: LabelledPairs, share: float, rng: np.random.Generator
+) -> tuple[LabelledPairs, LabelledPairs]:
+    """(a random share of the ties and of the non-ties, the rest)."""
+    chosen = np.zeros(len(pairs.i), bool)
+    for kind in (pairs.tied, ~pairs.tied):
+        chosen[rng.permutation(np.flatnonzero(kind))[: int(np.ceil(share * kind.sum()))]] = True
+    part, rest = (LabelledPairs(pairs.i[c], pairs.j[c], pairs.tied[c]) for c in (chosen, ~chosen))
+    return part, rest

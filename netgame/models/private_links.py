@@ -16,7 +16,7 @@ from netgame.models.negatives import Pairs, uniform_non_ties
 from netgame.models.pair_features import distances, operators
 
 _LEAST_TIES = 40  # among the model user's people
-_LESSON_SHARE = 0.3  # of the known ties, hidden from the views that a classifier is trained on
+_FOLDS = 3
 _SAMPLE = 20_000
 
 
@@ -57,7 +57,7 @@ class PrivateLinks:
         trial = Trial.draw(
             whole, (i[private], j[private]), rng, sample=_SAMPLE, known_non_ties=non_ties
         )
-        training = labelled((i[~private], j[~private]), non_ties)
+        training = _labelled((i[~private], j[~private]), non_ties)
         return cls(owner, control, whole, known, training, trial, seed)
 
     def model_free(self) -> dict[str, PairScores]:
@@ -66,56 +66,44 @@ class PrivateLinks:
 
     def guesses(self, encoder: Encoder) -> dict[str, PairScores]:
         """The user's guesses from embedding their own graph."""
-        rows, lesson_rows, lesson = embed_with_lesson(encoder, self.known, self.training, self.seed)
+        pairs, seed = self.training, self.seed
+        rows = encoder.embed(self.known, seed=seed).values
+        lessons = hidden_pair_features(encoder, self.known, pairs, seed)
+        structure = structure_features(self.known, pairs.i, pairs.j)
+        alone = fit_classifier(lessons, pairs.tied, seed=seed)
+        together = fit_classifier(np.hstack([lessons, structure]), pairs.tied, seed=seed)
 
-        def both(table: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-            return np.hstack([operators(table[i], table[j]), structure_features(self.known, i, j)])
+        def both(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+            return np.hstack([operators(rows[i], rows[j]), structure_features(self.known, i, j)])
 
-        predict = fit_classifier(both(lesson_rows, lesson.i, lesson.j), lesson.tied, seed=self.seed)
         return {
             "similarity": in_blocks(lambda i, j: -distances(rows[i], rows[j])[:, 0]),
-            "embeddings": link_predictor(rows, lesson_rows, lesson, self.seed),
-            "embeddings-and-structure": in_blocks(lambda i, j: predict(both(rows, i, j))),
+            "embeddings": in_blocks(lambda i, j: alone(operators(rows[i], rows[j]))),
+            "embeddings-and-structure": in_blocks(lambda i, j: together(both(i, j))),
         }
 
 
-def embed_with_lesson(
-    encoder: Encoder, known: Graph, training: LabelledPairs, seed: int
-) -> tuple[np.ndarray, np.ndarray, LabelledPairs]:
-    """(the rows of `known`, its rows without the lesson's ties, the lesson).
+def hidden_pair_features(
+    encoder: Encoder, known: Graph, pairs: LabelledPairs, seed: int
+) -> np.ndarray:
+    """Each pair's features, from embeddings of `known` without the ties of the pair's fold.
 
     A classifier trained on ties that the views contain would learn nothing about hidden ones.
     """
-    lesson, _ = divide(training, _LESSON_SHARE, np.random.default_rng([seed, 2]))
-    thinned = without(known, (lesson.i[lesson.tied], lesson.j[lesson.tied]))
-    rows, lesson_rows = (encoder.embed(graph, seed=seed).values for graph in (known, thinned))
-    return rows, lesson_rows, lesson
+    folds = np.random.default_rng([seed, 2]).permutation(len(pairs.i)) % _FOLDS
+    parts = []
+    for fold in range(_FOLDS):
+        own = folds == fold
+        thinned = without(known, (pairs.i[own & pairs.tied], pairs.j[own & pairs.tied]))
+        rows = encoder.embed(thinned, seed=seed).values
+        parts.append(operators(rows[pairs.i[own]], rows[pairs.j[own]]))
+    return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
-def link_predictor(
-    rows: np.ndarray, lesson_rows: np.ndarray, lesson: LabelledPairs, seed: int
-) -> PairScores:
-    """The log-odds of a tie, from two embeddings alone."""
-    features = operators(lesson_rows[lesson.i], lesson_rows[lesson.j])
-    predict = fit_classifier(features, lesson.tied, seed=seed)
-    return in_blocks(lambda i, j: predict(operators(rows[i], rows[j])))
-
-
-def labelled(ties: Pairs, non_ties: Pairs) -> LabelledPairs:
+def _labelled(ties: Pairs, non_ties: Pairs) -> LabelledPairs:
     """Both kinds of pair in one list."""
     i, j = np.hstack([ties, non_ties])
     return LabelledPairs(i, j, np.arange(len(i)) < len(ties[0]))
-
-
-def divide(
-    pairs: LabelledPairs, share: float, rng: np.random.Generator
-) -> tuple[LabelledPairs, LabelledPairs]:
-    """(a random share of the ties and of the non-ties, the rest)."""
-    chosen = np.zeros(len(pairs.i), bool)
-    for kind in (pairs.tied, ~pairs.tied):
-        chosen[rng.permutation(np.flatnonzero(kind))[: int(np.ceil(share * kind.sum()))]] = True
-    part, rest = (LabelledPairs(pairs.i[c], pairs.j[c], pairs.tied[c]) for c in (chosen, ~chosen))
-    return part, rest
 
 
 def without(graph: Graph, ties: Pairs) -> Graph:
