@@ -26,7 +26,11 @@ def run(data: Path | None) -> Iterator[Figure]:
         return
     for (target, shadow), rates in _PUBLISHED.items():
         (graph, rows), (other, other_rows) = _trained(data, target), _trained(data, shadow)
-        given = {"posteriors": rows, "shadow": other, "shadow_posteriors": other_rows}
+        given: dict[str, Any] = {
+            "posteriors": rows,
+            "shadow": other,
+            "shadow_posteriors": other_rows,
+        }
         for rate, published in rates.items():
             audits = [
                 ng.audit_model(graph, **given, leak_rate=rate, sample=10_000, seed=seed)

@@ -1,5 +1,6 @@
 """Tables about a graph's nodes: a model's output, its features, or class labels."""
 
+import numpy as np
 import pandas as pd
 
 from netgame.core.actions import Actions
@@ -29,8 +30,7 @@ def read_node_rows(
         names = source.header or []
         if source.own or (source.width <= 3 and having(names, "item") == [1]):
             return read_actions(path, header=header, decimal=decimal)
-        is_first = having(names[:1], "user", "label", "end")  # a class may be named "student"
-        column = next(iter(is_first + having(names, "user")), 0)
+        column = _id_column(source)
         ids = source.column(column)
         is_bare = source.holds_values(column, column + 1) and has_fractions(ids)
         source = extract_matrix(source, None if is_bare else column, hints)
@@ -47,7 +47,8 @@ def read_node_labels(
         return _table(grid, path)
     if not grid.sample:
         raise empty_file(grid.path)
-    chosen = list(range(grid.width)) if columns is None else grid.choose(hints)
+    usual = np.roll(range(grid.width), -_id_column(grid)).tolist()
+    chosen = usual if columns is None else grid.choose(hints)
     if len(chosen) != 2:
         raise grid.unclear("the id and label columns are not clear", "Give --columns USER,LABEL")
     cells = pd.concat(pd.DataFrame(block[:, chosen]) for _, block in grid.blocks())
@@ -59,8 +60,17 @@ def read_node_labels(
     if pairs.label.nunique() < 2:
         raise grid.unclear("there are fewer than two classes", "Give --columns USER,LABEL")
     user, label = map(grid.name, chosen)
-    log.info(f"Read {path} (users in {user}, labels in {label}): {len(pairs):,} labels.")
+    size = f"{len(pairs):,} users in {pairs.label.nunique():,} classes"
+    log.info(f"Read {path} (users in {user}, labels in {label}): {size}.")
     return Actions.from_records(pairs.user, pairs.label)
+
+
+def _id_column(grid: Grid) -> int:
+    """The first column named like ids, or else the first of all. A class may be named "student"."""
+    named = having(grid.header or (), "user", "label", "end")
+    sampled = len(grid.sample)
+    distinct = (column for column in named if len(set(grid.column(column))) == sampled)
+    return next((c for c in distinct if not has_fractions(grid.column(c))), 0)
 
 
 def _table(matrix: Matrix, path: PathLike) -> Actions:

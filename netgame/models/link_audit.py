@@ -38,12 +38,16 @@ class ModelAudit(Judgement):
 
     @property
     def leaks(self) -> bool:
-        """Whether either excess AUC is at least 0.01, with an interval above zero."""
+        """Whether the excess in either AUC, or in recall at 1%, is 0.01 or more and surely above 0.
+
+        Recall catches a model that exposes a few ties plainly and leaves the average alone.
+        """
         record = self.excess.to_record()
-        return any(
-            record[key] >= _NOTICEABLE and record["intervals"][key][0] > 0
-            for key in ("auc", "matched_auc")
+        values, ranges = (
+            [one["auc"], one["matched_auc"], one["recall_at"]["0.01"]]
+            for one in (record, record["intervals"])
         )
+        return any(x >= _NOTICEABLE and low > 0 for x, (low, _) in zip(values, ranges, strict=True))
 
     @property
     def verdict(self) -> str:
@@ -57,7 +61,9 @@ class ModelAudit(Judgement):
             f"{finding} Knowing {self.known_ties:,} ties, an outsider finds the others with AUC "
             f"{self.worst.auc:.3f}, and {self.model_free.auc:.3f} without the model. Among users "
             f"with equally many ties it is {self.worst.matched_auc:.3f}, and "
-            f"{self.model_free.matched_auc:.3f} without."
+            f"{self.model_free.matched_auc:.3f} without. At 1% false positives they find "
+            f"{self.worst.recall_at[0.01]:.1%} of the ties, and "
+            f"{self.model_free.recall_at[0.01]:.1%} without."
         )
 
     def to_record(self) -> dict[str, Any]:

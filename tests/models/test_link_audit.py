@@ -82,6 +82,17 @@ def test_bare_rows_need_their_ids(audit):
         ng.audit_model(GRAPH, posteriors=NOISE)
 
 
+def test_the_id_column_may_come_last(tmp_path):
+    (tmp_path / "rows.csv").write_text("student,teacher,id\n0.25,0.75,7\n0.5,0.5,8\n")
+    assert read_node_rows(tmp_path / "rows.csv").to_frame().loc["7"].tolist() == [0.25, 0.75]
+    (tmp_path / "labels.csv").write_text("label,node\nx,7\ny,8\nx,9\n")
+    assert read_node_labels(tmp_path / "labels.csv").to_frame().x.to_dict() == {
+        "7": 1,
+        "8": 0,
+        "9": 1,
+    }
+
+
 def test_files_without_ids_are_read_as_bare(tmp_path):
     np.savetxt(tmp_path / "rows.csv", NOISE, delimiter=",")
     rows = read_node_rows(tmp_path / "rows.csv")
