@@ -1,8 +1,10 @@
-"""HNL's top 1,000 at the paper's size against all 1,000 steps taken one by one in float64."""
+"""HNL's top 1,000 at the paper's size against all 1,000 steps taken one by one."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 import netgame as ng
@@ -23,19 +25,30 @@ def run(data: Path | None) -> Iterator[Figure]:
 
 
 def _step_by_step(book: TextbookHNL, model: ng.HNL) -> np.ndarray:
-    """The textbook loop with AAᵀ taken out of it, since as written it would run for an hour."""
+    """The textbook loop with AAᵀ taken out of it, since as written it would run for an hour.
+
+    All is float64 but each step's product of the round's change with AAᵀ.
+    """
     graph, benefits = book.paper_start(model.seed)
     gram, identity = book.actions @ book.actions.T, np.eye(len(graph))
     cross, apart = benefits @ book.actions.T, distances(benefits)
+
+    @jax.jit
+    def g_step(start: jax.Array, first_slope: jax.Array, gram: jax.Array) -> jax.Array:
+        def step(_: int, graph: jax.Array) -> jax.Array:
+            moved = jnp.matmul((graph - start).astype(gram.dtype), gram, precision="highest")
+            slope = first_slope + book.beta**2 * (moved + moved.T) + 2 * book.theta1 * graph
+            graph *= jnp.exp(-book.step_size * slope)
+            return graph * len(graph) / graph.sum()
+
+        return jax.lax.fori_loop(0, model.steps, step, start)
+
     for _ in range(model.rounds):
-        fixed = book.theta2 * apart / 2 - book.beta * (2 * gram - cross - cross.T)
-        np.fill_diagonal(fixed, np.inf)
-        fixed -= fixed.min()
-        for _ in range(model.steps):
-            moving = graph @ gram
-            slope = fixed + book.beta**2 * (moving + moving.T) + 2 * book.theta1 * graph
-            graph *= np.exp(-book.step_size * (slope - slope.min()))
-            graph *= len(graph) / graph.sum()
+        misfit = gram - book.beta * graph @ gram - cross
+        slope = book.theta2 * apart / 2 - book.beta * (misfit + misfit.T)
+        np.fill_diagonal(slope, np.median(slope))
+        with jax.enable_x64(True):
+            graph = np.asarray(g_step(graph, slope - slope[0, 0], gram.astype(np.float32)))
         system = identity + book.theta2 * laplacian(graph)
         mixing = np.linalg.solve(system, identity - book.beta * graph)
         cross = mixing @ gram

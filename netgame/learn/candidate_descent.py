@@ -67,7 +67,9 @@ class CandidateDescent(Descent):
             return super().fit(workspace)
         checkpoint = saved = None
         if workspace.checkpoint is not None:
-            checkpoint = Checkpoint(workspace.checkpoint, workspace.actions, ("candidates", self))
+            checkpoint = Checkpoint(
+                workspace.checkpoint, workspace.actions, self, on_candidates=True
+            )
             saved = checkpoint.load()
         transform = self.transform_for(workspace)
         table = (conditioned if self.condition else raw)(workspace, transform)

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from netgame.core.actions import Actions
 from netgame.core.cluster import is_first_process
 from netgame.core.errors import InputError
 from netgame.core.feedback import log
-from netgame.core.stored import check_stamp, stamp
+from netgame.core.stored import check_stamp, plain, stamp
 from netgame.io.array_files import read_arrays, write_arrays
 from netgame.io.atomic import PathLike, check_output
 
@@ -30,7 +30,7 @@ class FitState:
     objective: tuple[float, ...]
     gap: float
 
-    def to_record(self, fit: str) -> dict[str, Any]:
+    def to_record(self, fit: dict[str, Any]) -> dict[str, Any]:
         """Everything but the weights. `fit` identifies the table and the settings."""
         fields = {"step_size": self.step_size, "objective": self.objective, "gap": self.gap}
         return stamp("checkpoint", _VERSION, {"fit": fit, **fields})
@@ -45,15 +45,22 @@ class FitState:
 class Checkpoint:
     """A file that holds the latest state of one fit to one table."""
 
-    def __init__(self, path: PathLike, actions: Actions, settings: object) -> None:
+    def __init__(
+        self, path: PathLike, actions: Actions, settings: Any, *, on_candidates: bool = False
+    ) -> None:
         check_output(path)
         self._path = Path(path)
-        digest = hashlib.sha256(f"{settings!r}{actions.shape}{actions.fill}".encode())
+        digest = hashlib.sha256(f"{actions.shape}{float(actions.fill)}".encode())
         values = actions.values
         parts = (values.indptr, values.indices, values.data) if actions.is_sparse else values
         for part in parts:
             digest.update(part.astype(np.float64).tobytes())
-        self._fit = digest.hexdigest()
+        named = {
+            "table": digest.hexdigest(),
+            "method": settings.name,
+            "on_candidates": on_candidates,
+        }
+        self._fit = plain(named | asdict(settings))
 
     def load(self) -> FitState | None:
         """The saved state, if there is one. Another fit's is refused, and left as it is."""
@@ -61,7 +68,8 @@ class Checkpoint:
             return None
         record, arrays = read_arrays(self._path)
         check_stamp(record, "checkpoint", _VERSION)
-        if record.get("fit") != self._fit:
+        # Only the stored settings are compared, so that a later release may add others.
+        if any(self._fit.get(name) != value for name, value in record["fit"].items()):
             raise InputError(
                 f"{self._path} is the checkpoint of another table or other settings. "
                 "Name another file, or delete that one."
