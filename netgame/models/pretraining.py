@@ -131,7 +131,9 @@ def _loss(networks: list[Any], batch: _Batch, adversary_weight: Any, recipe: Rec
         part.reshape(-1, len(batch.centres), *part.shape[1:])
         for part in (batch.views, batch.reached)
     ]
-    outputs = jax.lax.map(lambda one: encode(networks[0], one[0], one[1], batch.dropout), groups)
+    # A group at a time, recomputed for the gradient: memory then does not grow with the groups.
+    encode_group = jax.checkpoint(lambda one: encode(networks[0], one[0], one[1], batch.dropout))
+    outputs = jax.lax.map(encode_group, groups)
     loss = contrastive_loss(outputs[0], outputs[1], batch.centres)
     if recipe.environments:
         loss += recipe.beta * variance_loss(outputs[2:])
