@@ -100,7 +100,7 @@ def _describe(record: dict[str, Any], out: Path) -> str:
     rows = sorted(record["estimators"].items(), key=lambda row: -row[1]["auc"])
     rows = [(name + " (no model)" * (name in record["baselines"]), one) for name, one in rows]
     rows += [("worst case", record["worst"]), ("best without the model", record["model_free"])]
-    rows += [("excess", record["excess"])]
+    rows += [("excess", record["excess"]), ("output alone", record["output_alone"])]
     lines = [record["verdict"], "", f"{'':28}    AUC  degree-matched  avg. precision"]
     for name, one in rows:
         numbers = f"{one['auc']:.3f}  {one['matched_auc']:14.3f}  {one['average_precision']:14.3f}"

@@ -37,15 +37,15 @@ def held_game(
 def _with_origin(game: "QuadraticGame", file: Path) -> "QuadraticGame":
     """A game keeps its origin and its rules when its folder's files are named one by one."""
     from netgame.io.json_files import read_json
+    from netgame.privacy.procedure import FROM_BEHAVIOUR
     from netgame.workflows.game_folder import GAME_FILES, RECORD
 
     file = file.resolve()
     if file.name in GAME_FILES and file.with_name(RECORD).is_file():
         record = read_json(file.with_name(RECORD))
-        game = with_rules(
-            game, **{rule: record.get(rule) for rule in ("non_negative", "row_normalised")}
-        )
-        if record.get("origin") in ("learned", "fitted"):
+        rules = {rule: bool(record.get(rule)) for rule in ("non_negative", "row_normalised")}
+        game = with_rules(game, **rules)
+        if record.get("origin") in FROM_BEHAVIOUR:
             return replace(game, origin=record["origin"], transform=record.get("transform", "none"))
     return game
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from netgame.audit.figures import Figures
-from netgame.core.errors import InputError, require_count, require_number
+from netgame.core.errors import InputError, require_choice, require_count, require_number
 from netgame.core.feedback import Progress, no_progress
 from netgame.core.graph import as_graph
 from netgame.core.limits import require_memory
 from netgame.core.stored import stamp
 from netgame.models import lsa
+from netgame.models.bridges import BRIDGES
 from netgame.models.evidence import Evidence, PairScores, Shadow
 from netgame.models.excess import Judgement, Trial, judge
 from netgame.models.extra import load_optax
@@ -22,6 +23,7 @@ from netgame.models.published import Published
 from netgame.models.split import split_ties
 
 _NOTICEABLE = 0.01  # of AUC; two trainings of one classifier differ by less
+_CLEAR = 0.05  # above chance; wider, since the best of several untrained methods is taken
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +31,7 @@ class ModelAudit(Judgement):
     """What `audit_model` measured. Every figure is about the ties that were not leaked."""
 
     informed: Figures  # the highest among the methods that use the leaked ties
+    output_alone: Figures  # the highest among those that use none
     baselines: tuple[str, ...]  # the model-free names among `estimators`
     trial: Trial
     known_ties: int
@@ -37,25 +40,24 @@ class ModelAudit(Judgement):
     settings: dict[str, Any]
 
     @property
-    def leaks(self) -> bool:
-        """Whether the excess in either AUC, or in recall at 1%, is 0.01 or more and surely above 0.
+    def leak_found(self) -> bool:
+        """Whether the model's output gives ties away. False does not mean that it is safe.
 
-        Recall catches a model that exposes a few ties plainly and leaves the average alone.
+        It does if it adds to what the known ties show, or if it clearly beats chance by itself:
+        known ties that already show nearly everything leave no room for an excess.
         """
-        record = self.excess.to_record()
-        values, ranges = (
-            [one["auc"], one["matched_auc"], one["recall_at"]["0.01"]]
-            for one in (record, record["intervals"])
-        )
-        return any(x >= _NOTICEABLE and low > 0 for x, (low, _) in zip(values, ranges, strict=True))
+        excess, surely = _headlines(self.excess)
+        chance = _headlines(Figures.chance(self.trial.density))[0]
+        adds = (excess >= _NOTICEABLE) & (surely > 0)
+        return bool(adds.any() or (_headlines(self.output_alone)[1] >= chance + _CLEAR).any())
 
     @property
     def verdict(self) -> str:
         """The finding, in a few sentences."""
         finding = (
-            "The model's output gives ties away."
-            if self.leaks
-            else "These methods found no clear leak from the model, which is no proof of safety."
+            "Leak found: the model's output gives ties away."
+            if self.leak_found
+            else "No leak found. That is a lower bound: another method may find more."
         )
         return (
             f"{finding} Knowing {self.known_ties:,} ties, an outsider finds the others with AUC "
@@ -63,16 +65,18 @@ class ModelAudit(Judgement):
             f"with equally many ties it is {self.worst.matched_auc:.3f}, and "
             f"{self.model_free.matched_auc:.3f} without. At 1% false positives they find "
             f"{self.worst.recall_at[0.01]:.1%} of the ties, and "
-            f"{self.model_free.recall_at[0.01]:.1%} without."
+            f"{self.model_free.recall_at[0.01]:.1%} without. With no known tie, the output "
+            f"alone gives AUC {self.output_alone.auc:.3f}."
         )
 
     def to_record(self) -> dict[str, Any]:
         """The content of audit.json. It names no user."""
         trial = self.trial
-        summaries = ("worst", "informed", "model_free", "excess")
+        summaries = ("worst", "informed", "output_alone", "model_free", "excess")
         fields = {
+            "confidential": True,
+            "leak_found": self.leak_found,
             "verdict": self.verdict,
-            "leaks": self.leaks,
             "estimators": {name: one.to_record() for name, one in self.estimators.items()},
             **{name: getattr(self, name).to_record() for name in summaries},
             "chance": Figures.chance(trial.density).to_record(),
@@ -107,6 +111,7 @@ def audit_model(
     shadow_features: Any = None,
     leak_rate: float = 0.3,
     linkthief: bool = True,
+    bridges: str = "learned",
     sample: int = 50_000,
     seed: int = 0,
     progress: Progress = no_progress,
@@ -116,11 +121,13 @@ def audit_model(
     Give `posteriors` or `embeddings`, a row for each user, matched by id; or `labels` and perhaps
     `features`, to train a small GCN and audit that. `shadow` is a similar graph that the outsider
     knows in full, with a model given likewise. Methods are tested on at most `sample` non-ties
-    and a fifth as many ties. `linkthief=False` leaves out the slowest method.
+    and a fifth as many ties. `linkthief=False` leaves out the slowest method, and `bridges`
+    ("nearest", "random" or "none") ablates how that method joins the shadow to `graph`.
     """
     require_number("--leak-rate", leak_rate, above=0, below=1)
     require_count("--sample", sample, 1000)
     require_count("--seed", seed, 0)
+    require_choice("bridges", bridges, BRIDGES)
     target = Published(posteriors, embeddings, labels, features)
     other = Published(
         shadow_posteriors, shadow_embeddings, shadow_labels, shadow_features, "shadow-"
@@ -137,14 +144,18 @@ def audit_model(
     known = None if shadow is None else _shadow(shadow, other, seed)
     progress("Preparing the models", 1, 1)
     evidence = Evidence(rows, embeddings is None, leaked, training, validation, known, seed)
-    untrained = lsa.untrained_scores(rows)
-    trained, free = _fit_methods(evidence, linkthief, rng, progress)
+    untrained = lsa.untrained_scores(rows) | {
+        name: lsa.lookup_scores(rows, columns)
+        for name, columns in target.user_columns(graph).items()
+    }
+    trained, free = _fit_methods(evidence, bridges if linkthief else None, rng, progress)
     judged = judge(untrained | trained, free, trial, seed=seed, progress=progress)
     skipped = {} if known else {"lsa-4": "It needs a shadow graph (--shadow)."}
     skipped |= {} if linkthief else {"linkthief": "It was turned off (--no-linkthief)."}
     return ModelAudit(
         **vars(judged),
         informed=Figures.worst_of({name: judged.estimators[name] for name in trained | free}),
+        output_alone=Figures.worst_of({name: judged.estimators[name] for name in untrained}),
         baselines=tuple(free),
         trial=trial,
         known_ties=leaked.tie_count,
@@ -152,6 +163,15 @@ def audit_model(
         skipped=skipped,
         settings={"input": target.given[0], "leak_rate": leak_rate, "sample": sample, "seed": seed},
     )
+
+
+def _headlines(figures: Figures) -> np.ndarray:
+    """Both AUCs and recall at 1% false positives; in a second row, their intervals' lower ends.
+
+    Recall catches a model that exposes a few ties plainly and leaves the average alone.
+    """
+    ends = (figures, replace(figures, values=figures.low))
+    return np.array([[one.auc, one.matched_auc, one.recall_at[0.01]] for one in ends])
 
 
 def _check_models(target: Published, other: Published, *, has_shadow: bool) -> None:
@@ -172,9 +192,12 @@ def _shadow(graph: Any, model: Published, seed: int) -> Shadow:
 
 
 def _fit_methods(
-    evidence: Evidence, linkthief: bool, rng: np.random.Generator, progress: Progress
+    evidence: Evidence, bridges: str | None, rng: np.random.Generator, progress: Progress
 ) -> tuple[dict[str, PairScores], dict[str, PairScores]]:
-    """(the trained methods that read the model's output, the model-free ones)."""
+    """(the trained methods that read the model's output, the model-free ones).
+
+    Without `bridges`, LinkThief is left out.
+    """
     shuffled = replace(evidence, outputs=rng.permutation(evidence.outputs))
     methods: dict[str, Callable[[], PairScores]] = {
         "lsa-3": lambda: lsa.fit_lsa3(evidence),
@@ -183,10 +206,10 @@ def _fit_methods(
     controls = {"combined-shuffled": lambda: lsa.fit_combined(shuffled)}
     if shadow := evidence.shadow:
         methods["lsa-4"] = lambda: lsa.fit_lsa4(evidence, shadow)
-    if linkthief:
-        methods["linkthief"] = lambda: fit_linkthief(evidence, progress=progress)
+    if bridges:
+        methods["linkthief"] = lambda: fit_linkthief(evidence, bridges=bridges, progress=progress)
         controls["linkthief-blind"] = lambda: fit_linkthief(
-            evidence, hide_outputs=True, progress=progress
+            evidence, bridges=bridges, hide_outputs=True, progress=progress
         )
     free = model_free_scores(evidence.leaked, evidence.training, evidence.seed)
     fitted: dict[str, PairScores] = {}

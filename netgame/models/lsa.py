@@ -13,18 +13,31 @@ _SHADOW_TIES = 10_000
 
 
 def untrained_scores(rows: np.ndarray) -> dict[str, PairScores]:
-    """LSA-0, in which near rows are tied, under three distances; and the inner product."""
+    """LSA-0, in which near rows are tied, under several distances; and the inner product.
 
-    def nearness(distance: str) -> PairScores:
-        return in_blocks(lambda i, j: -distances(rows[i], rows[j])[:, DISTANCES.index(distance)])
+    Standardising undoes a shared offset or one huge column. Reversing finds ties between opposites.
+    """
+    spread = rows.std(axis=0)
+    standard = (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
 
+    def nearness(distance: str, table: np.ndarray = rows) -> PairScores:
+        return in_blocks(lambda i, j: -distances(table[i], table[j])[:, DISTANCES.index(distance)])
+
+    alike = nearness("cosine", standard)
     others = {
         "lsa-0-cosine": nearness("cosine"),
+        "lsa-0-standardised": alike,
+        "lsa-0-reversed": lambda i, j: -alike(i, j),
         "inner-product": in_blocks(lambda i, j: (rows[i] * rows[j]).sum(axis=1)),
     }
     if rows.shape[1] <= 2:  # the correlation of two numbers is always 1 or -1
         return {"lsa-0": nearness("euclidean")} | others
     return {"lsa-0": nearness("correlation"), "lsa-0-euclidean": nearness("euclidean")} | others
+
+
+def lookup_scores(rows: np.ndarray, columns: np.ndarray) -> PairScores:
+    """For an output that scores the pairs itself: each user's entry in the other's column."""
+    return lambda i, j: rows[i, columns[j]] + rows[j, columns[i]]
 
 
 def fit_lsa3(evidence: Evidence) -> PairScores:

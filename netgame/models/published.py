@@ -64,6 +64,16 @@ class Published:
             )
         return rows, None
 
+    def user_columns(self, graph: Graph) -> dict[str, np.ndarray]:
+        """Each way in which the output may have a column for each user, as a link predictor's."""
+        if self.labels is not None:
+            return {}
+        table = as_actions(self.posteriors if self.embeddings is None else self.embeddings)
+        ways = {"lookup": table.items.get_indexer(graph.users)}
+        if len(table.users) == len(table.items) and not table.users.equals(table.items):
+            ways["lookup-by-position"] = table.users.get_indexer(graph.users)
+        return {name: columns for name, columns in ways.items() if (columns >= 0).all()}
+
     def _matched(self, table: Any, name: str, graph: Graph) -> Actions:
         rows = self._with_ids(table, name, graph)
         if len(missing := graph.users[~graph.users.isin(rows.users)]):
@@ -76,11 +86,15 @@ class Published:
 
     def _with_ids(self, table: Any, name: str, graph: Graph) -> Actions:
         rows, name = as_actions(table), self.prefix + name
-        if rows.positional and not rows.users.equals(graph.users):
+        # A mismatched shadow only weakens two methods; a mismatched target shows a false "no leak".
+        may_be_bare = graph.positional or bool(self.prefix)
+        if rows.positional and not (may_be_bare and rows.users.equals(graph.users)):
             raise InputError(
                 f"The {name} are {len(rows.users):,} rows without ids, and the graph has "
                 f"{len(graph.users):,} users: {examples(graph.users)}. Give each row its user's id."
             )
+        if isinstance(table, pd.DataFrame):
+            _refuse_id_column(table, name, graph)
         require_overlap(rows.users, f"the {name}", graph.users, "the graph")
         if len(extra := rows.users[~rows.users.isin(graph.users)]):
             log.warning(
@@ -103,6 +117,17 @@ class Published:
         if count < len(classes):
             log.warning(f"{len(classes) - count:,} users have no label; training leaves them out.")
         return np.asarray(classes)
+
+
+def _refuse_id_column(frame: pd.DataFrame, name: str, graph: Graph) -> None:
+    """Row numbers can pass for ids, and each user would then get another's row."""
+    if not frame.index.equals(pd.RangeIndex(len(frame))):
+        return
+    for column, values in frame.select_dtypes("integer").items():
+        if values.is_unique and graph.users.isin(values.astype(str)).all():
+            raise InputError(
+                f"The column {column!r} of the {name} holds the graph's ids. Make it the index."
+            )
 
 
 def _one_hot(labels: Any) -> Any:

@@ -10,14 +10,13 @@ from netgame.game.solve import solve_game
 from netgame.privacy.card import Card
 from netgame.privacy.game_domain import bounded_equilibrium
 from netgame.privacy.noise import Noise, calibrated_noise, noise_at_scale
-from netgame.privacy.procedure import Draw, Facts, Plan
+from netgame.privacy.procedure import FROM_BEHAVIOUR, Draw, Facts, Plan
 from netgame.privacy.sensitivity import UNITS, Domain, l1_sensitivity, l2_sensitivity
 from netgame.privacy.settings import Mechanism
 
 __all__ = ["UNITS", "plan"]
 
 _WHERE = "release game --mechanism direct"
-_FROM_BEHAVIOUR = ("learned", "fitted")
 _PROTECTS = {
     "database": "The whole game: all ties and all benefits at once.",
     "benefit": "Any one user's benefit in any one game.",
@@ -96,7 +95,7 @@ def plan(mechanism: Mechanism, facts: Facts) -> Plan:
 
 def _checked_unit(mechanism: Mechanism, facts: Facts) -> str:
     unit = mechanism.unit
-    if unit != "database" and (facts.origin in _FROM_BEHAVIOUR or facts.beta is None):
+    if unit != "database" and (facts.origin in FROM_BEHAVIOUR or facts.beta is None):
         raise InputError(
             "This game was learned or fitted from behaviour, where one record can move all of it, "
             "so the direct mechanism covers it only under --unit database. For the paper's "
@@ -147,7 +146,7 @@ def _calibrated(mechanism: Mechanism, unit: str, domain: Domain) -> tuple[float,
 
 def _caveats(unit: str, mechanism: Mechanism, facts: Facts) -> tuple[str, ...]:
     if unit == "database":
-        return (_CHOSEN_TRANSFORM,) if facts.origin in _FROM_BEHAVIOUR else ()
+        return (_CHOSEN_TRANSFORM,) if facts.origin in FROM_BEHAVIOUR else ()
     checked = "the spectral and degree bounds" if mechanism.bounds.degree else "the spectral bound"
     return (*_NOT_PROTECTED[unit], _DOMAIN.format(checked))
 
@@ -196,7 +195,7 @@ def _empirical_plan(mechanism: Mechanism, facts: Facts, tau: float) -> Plan:
 
 def _parameters(facts: Facts) -> dict[str, float]:
     """β, if it is public."""
-    return {} if facts.beta is None or facts.origin in _FROM_BEHAVIOUR else {"beta": facts.beta}
+    return {} if facts.beta is None or facts.origin in FROM_BEHAVIOUR else {"beta": facts.beta}
 
 
 def _require_planned(game: QuadraticGame, facts: Facts) -> None:
@@ -204,7 +203,7 @@ def _require_planned(game: QuadraticGame, facts: Facts) -> None:
     if (
         game.benefits.shape != (facts.users, facts.items)
         or facts.beta not in (None, game.beta)
-        or (game.origin in _FROM_BEHAVIOUR and facts.origin not in _FROM_BEHAVIOUR)
+        or (game.origin in FROM_BEHAVIOUR and facts.origin not in FROM_BEHAVIOUR)
     ):
         raise InputError(
             "The game's size, beta or origin is not what the release was planned for. "

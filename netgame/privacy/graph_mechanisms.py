@@ -98,7 +98,7 @@ def _card(mechanism: Mechanism, **fields: Any) -> Card:
         mechanism=mechanism.name,
         formal=True,
         unit="edge",
-        protects="Whether any one pair of users is tied. Weights are not released.",
+        protects="Whether any one pair of users is tied. The ties' weights are ignored.",
         not_protected=(
             "A person as a whole: their epsilon is this one times their number of ties.",
             "What other ties suggest about a pair, such as many common friends.",

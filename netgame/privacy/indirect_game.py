@@ -15,7 +15,7 @@ from netgame.privacy.indirect_noise import (
     tau_recipe,
 )
 from netgame.privacy.noisy_game import Perturbation, randomised_ties, require_pairs, require_room
-from netgame.privacy.procedure import Draw, Facts, Plan
+from netgame.privacy.procedure import FROM_BEHAVIOUR, Draw, Facts, Plan
 from netgame.privacy.settings import Mechanism
 
 UNITS = ("coordinate", "edge", "learned")
@@ -50,7 +50,7 @@ def _recipe(mechanism: Mechanism, facts: Facts) -> Recipe:
     if mechanism.unit == "learned":
         mechanism.expect(where, ("unit", "epsilon", "benefit", "weight"), ("rho", *laplace))
         return learned_recipe(mechanism, facts)
-    if facts.origin in ("learned", "fitted"):
+    if facts.origin in FROM_BEHAVIOUR:
         raise InputError(
             f"This game was {facts.origin} from observed actions, so one record can move all of "
             f"it and --unit {mechanism.unit} would protect nobody. To protect people, use "

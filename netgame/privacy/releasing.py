@@ -21,7 +21,7 @@ from netgame.privacy import (
 )
 from netgame.privacy.card import Card
 from netgame.privacy.ledger import Ledger
-from netgame.privacy.procedure import Draw, Facts, Plan, Released
+from netgame.privacy.procedure import FROM_BEHAVIOUR, Draw, Facts, Plan, Released
 from netgame.privacy.public_ids import actions_on, graph_on, public_list, records_on
 from netgame.privacy.settings import Mechanism
 
@@ -98,6 +98,7 @@ class Request:
         items: Iterable[Any] | None,
         ids_are_public: bool,
     ) -> "Request":
+        """The request for `data`. An id list that is not given is taken from the input."""
         if users is not None:
             data = _named(data)
         if isinstance(data, Graph):
@@ -202,4 +203,4 @@ def _named(data: Any) -> Any:
 
 
 def _is_derived(game: QuadraticGame) -> bool:
-    return game.origin in ("learned", "fitted")
+    return game.origin in FROM_BEHAVIOUR

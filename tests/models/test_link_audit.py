@@ -27,7 +27,8 @@ def audit(netgame):
     return lambda *flags: netgame("model", "audit", "graph.csv", "--out", "audit", *flags)
 
 
-def test_the_command_finds_a_leak_with_every_method(audit):
+def test_the_command_finds_a_leak_with_every_method(audit, monkeypatch):
+    monkeypatch.setattr("netgame.models.linkthief._ROUNDS", 4)
     shadow = ("--shadow", "graph.csv", "--shadow-posteriors", "rows.csv")
     record = audit("--posteriors", "rows.csv", *shadow, "--sample", 1000, "--json").json
     assert record == json.loads(Path("audit/audit.json").read_text())
@@ -43,11 +44,58 @@ def test_the_command_finds_a_leak_with_every_method(audit):
 
 def test_noise_has_no_excess_though_degrees_find_ties():
     hubs = nx.barabasi_albert_graph(150, 5, seed=0)
-    result = ng.audit_model(hubs, posteriors=NOISE, linkthief=False)
+    result = ng.audit_model(hubs, posteriors=pd.DataFrame(NOISE), linkthief=False)
     assert result.model_free.auc > 0.6
     intervals = result.excess.to_record()["intervals"]
     assert intervals["auc"][0] == intervals["matched_auc"][0] == 0
-    assert not result.leaks
+    assert not result.leak_found
+
+
+@pytest.fixture
+def untrained_only(monkeypatch):
+    """Audits in which common neighbours stand in for every trained method."""
+
+    def methods(evidence, *_):
+        ties = evidence.leaked.to_numpy()
+        return {}, {"common-neighbours": lambda i, j: (ties @ ties)[i, j]}
+
+    monkeypatch.setattr(link_audit, "_fit_methods", methods)
+    return lambda graph, rows, **more: ng.audit_model(graph, embeddings=rows, sample=1000, **more)
+
+
+def test_a_leak_is_found_where_the_known_ties_leave_no_excess(untrained_only):
+    rows = pd.DataFrame(np.eye(5).repeat(20, axis=0))
+    result = untrained_only(nx.caveman_graph(5, 20), rows, leak_rate=0.8)
+    assert result.excess.auc < 0.01
+    assert result.output_alone.auc == 1
+    assert result.leak_found
+
+
+def test_ties_between_opposites_are_found_beside_a_huge_column(untrained_only):
+    rows = pd.DataFrame(np.eye(2).repeat(40, axis=0)).assign(size=1e6 * NOISE[:80, 0])
+    result = untrained_only(nx.bipartite.random_graph(40, 40, 0.3, seed=0), rows)
+    assert result.estimators["lsa-0-reversed"].auc > 0.7
+    assert result.leak_found
+
+
+@pytest.mark.parametrize("name", ["lookup", "lookup-by-position"])
+def test_an_output_that_scores_the_pairs_is_simply_read(untrained_only, name):
+    network = nx.gnp_random_graph(100, 0.05, seed=0)
+    order = np.random.default_rng(0).permutation(100)
+    rows = nx.to_pandas_adjacency(network).iloc[order]
+    if name == "lookup-by-position":
+        rows = rows[order].add_prefix("z")
+    result = untrained_only(network, rows)
+    assert result.estimators[name].auc == 1
+    assert result.leak_found
+
+
+def test_row_numbers_never_pass_for_ids():
+    network = nx.gnp_random_graph(150, 0.1, seed=0)
+    with pytest.raises(ng.InputError, match="without ids"):
+        ng.audit_model(network, posteriors=NOISE)
+    with pytest.raises(ng.InputError, match="Make it the index"):
+        ng.audit_model(network, embeddings=pd.DataFrame(NOISE).assign(node=range(149, -1, -1)))
 
 
 def test_methods_see_the_same_whatever_the_hidden_ties_are(monkeypatch):
@@ -67,7 +115,7 @@ def test_the_gcn_learns_the_classes_and_leaks(audit):
     assert "--columns USER,LABEL" in audit(*flags).err
     record = audit(*flags, "--columns", "id,kind").json
     assert record["accuracy"] > 0.85
-    assert record["leaks"]
+    assert record["leak_found"]
     assert set(record["skipped"]) == {"lsa-4", "linkthief"}
 
 
@@ -140,4 +188,4 @@ def test_arnetminer_predictions_leak(data):
         ng.read_graph(file), **model, leak_rate=0.1, linkthief=False, sample=10_000
     )
     assert result.estimators["lsa-3"].auc >= 0.85
-    assert result.leaks
+    assert result.leak_found

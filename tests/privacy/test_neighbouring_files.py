@@ -99,6 +99,29 @@ class TestALearnedGame:
         assert "The transform on this card" in card["not_protected"][0]
 
 
+@pytest.mark.parametrize(
+    "named", [["game"], ["game/graph.csv", "game/benefits.csv", "--beta", 0.1]]
+)
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"non_negative": True}, "non-negative actions"),
+        ({"row_normalised": True}, "row-normalised"),
+        ({"origin": "fitted"}, "would protect nobody"),
+    ],
+)
+def test_a_game_outside_the_proofs_is_refused_uncharged(netgame, named, change, message):
+    netgame("simulate", "--users", 8, "--games", 3, "--seed", 1, "--out", "game")
+    record = Path("game/game.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | change))
+    Path("more.txt").write_text("\n".join(map(str, range(9))))
+    ledger = ng.Ledger.create("budget.json", epsilon=1)
+    flags = [*EDGE, "--epsilon", 1, "--users", "more.txt", "--ids-are-public", "--out", "out"]
+    refused = netgame("release", "game", *named, *flags, "--ledger", "budget.json")
+    assert (refused.code, message in refused.err) == (2, True), refused.err
+    assert not ledger.read().charges
+
+
 def test_a_dry_run_drops_the_flags_that_an_option_would_refuse(netgame):
     Path("in.csv").write_text(f"{RECORDS}2,y,4\n1,y,1\n")
     flags = ["--epsilon", 1, *STARS, "--benefit-max", 1, "--weight-max", 1, "--dry-run", "--json"]
