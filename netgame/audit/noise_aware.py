@@ -10,7 +10,6 @@ from scipy import sparse
 from netgame.audit import spectral
 from netgame.audit.authorship import author_chances, guess_moved_share
 from netgame.audit.denoise import CellNoise, measure_noise, record_chances
-from netgame.audit.released_graph import graph_scorers
 from netgame.audit.soft_overlap import held, soft_overlap
 from netgame.core.actions import Actions
 from netgame.core.ranking import Scorer
@@ -18,8 +17,6 @@ from netgame.core.transforms import LOG_OFFSET
 from netgame.learn.estimator import Cost, Estimator, blocked_cost
 from netgame.learn.workspace import Workspace
 from netgame.privacy.card import Card
-
-__all__ = ["counter_steps", "graph_scorers"]
 
 _SAMPLE_CELLS = 400_000
 _FEW_VALUES = 20  # a table with no more than these holds ratings, not noise

@@ -85,10 +85,10 @@ class Standings:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit:
-    """A lower bound on what leaks: the best that these estimators did. Another may do more."""
+    """The result of `audit_ties`: a lower bound on what leaks, as another method may find more."""
 
     outsider: Standings  # on all pairs, with no side knowledge
-    insider: Standings | None  # on pairs of users whose ties the informed estimator was not given
+    insider: Standings | None  # the informed outsider, on pairs outside the known share
     skipped: Mapping[str, str]  # estimators that gave no scores, and why
     seconds: Mapping[str, float]
     exposure: Exposure

@@ -13,7 +13,7 @@ LABOUR_COSTS = {"low": 1440.0, "average": 4040.0, "high": 6640.0}
 
 @dataclass(frozen=True, kw_only=True)
 class AttackCosts:
-    """The economics of a campaign that impersonates guessed friends, in dollars (Appendix A)."""
+    """The economics of a campaign that impersonates guessed friends, in dollars."""
 
     fixed_cost: float = LABOUR_COSTS["average"]
     message_cost: float = 0.01

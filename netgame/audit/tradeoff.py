@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from netgame.audit.auditing import audit_ties
-from netgame.audit.candidates import candidate_settings, setting_label
 from netgame.audit.panel import standard_estimators
 from netgame.audit.result import Audit
 from netgame.audit.roa import AttackCosts
 from netgame.audit.subject import Subject
+from netgame.audit.sweep import setting_label, swept_settings
 from netgame.audit.target import Leakage, Target
 from netgame.audit.tradeoff_result import Tradeoff, Trial
 from netgame.audit.utility import measure_utility
@@ -78,7 +78,7 @@ def find_tradeoff(
     # They are matched by now, and a release does not remember that its ids were positions.
     table, ties = replace(table, positional=False), replace(ties, positional=False)
     request = Request.of(table, users, items, ids_are_public=True)
-    settings = candidate_settings(
+    settings = swept_settings(
         len(request.users),
         mechanisms=[mechanisms] if isinstance(mechanisms, str) else mechanisms,
         formal=formal,

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from netgame.audit.candidates import setting_label
 from netgame.audit.result import Standings
+from netgame.audit.sweep import setting_label
 from netgame.audit.target import Leakage, Target
 from netgame.core.stored import stamp
 from netgame.privacy.card import Card

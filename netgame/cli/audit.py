@@ -8,7 +8,7 @@ import typer
 
 from netgame.cli.audit_flags import AuditFlags
 from netgame.cli.console import progress_bars, say, show_result
-from netgame.cli.options import ActionsFile, Json, TruthFile
+from netgame.cli.options import ActionsFile, Json, TruthFile, path_option
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.cli.roa import CostFlags
 from netgame.core.errors import require_number
@@ -16,17 +16,15 @@ from netgame.core.errors import require_number
 OVER_THE_LIMIT = 4
 
 
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
-
-
 @with_reading_flags
 def audit(
     actions: ActionsFile,
     truth: TruthFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
-    card: Annotated[Path | None, _file("The release's card; also verifies its hash.")] = None,
-    original: Annotated[Path | None, _file("The table before its release, for utility.")] = None,
+    card: Annotated[Path | None, path_option("The release's card; also verifies its hash.")] = None,
+    original: Annotated[
+        Path | None, path_option("The table before its release, for utility.")
+    ] = None,
     max_precision: Annotated[
         float | None, typer.Option(help="Exit 4 if either worst case is more precise than this.")
     ] = None,

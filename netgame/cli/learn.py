@@ -7,9 +7,16 @@ import typer
 
 from netgame.cli.console import progress_bars, show_result
 from netgame.cli.estimator_flags import EstimatorFlags
-from netgame.cli.options import ActionsFile, Json, MeshDevice, refuse_flags, start_device
+from netgame.cli.options import (
+    ActionsFile,
+    Json,
+    MeshDevice,
+    refuse_flags,
+    require_distinct,
+    start_device,
+)
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
-from netgame.core.errors import InputError, require_count
+from netgame.core.errors import require_count
 
 if TYPE_CHECKING:
     from netgame.core.actions import Actions
@@ -54,9 +61,7 @@ def learn(
     if not chosen.learns_a_game:
         reason = f"to --method {chosen.method}, which learns no game"
         refuse_flags(reason, game_out=game_out, checkpoint=checkpoint)
-    outputs = [path.resolve() for path in (out, game_out, checkpoint) if path is not None]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("Two outputs have the same path. Give each its own.")
+    require_distinct(out, game_out, checkpoint)
     check_suffix(out)
     check_output(out, actions, *chosen.files)
     if game_out is not None:

@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -29,6 +29,11 @@ Transform = Annotated[
 ]
 
 
+def path_option(text: str, metavar: str = "FILE") -> Any:
+    """An option that names a file, or with `metavar="DIR"` a folder."""
+    return typer.Option(metavar=metavar, help=text)
+
+
 def start_device(device: str) -> bool:
     """Check the device, and join any cluster for "mesh". True if this process writes the output."""
     from netgame.core.cluster import is_first_process, join_from_environment
@@ -45,3 +50,10 @@ def refuse_flags(reason: str, **given: object) -> None:
     for name, value in given.items():
         if value is not None and value is not False:
             raise InputError(f"--{name.replace('_', '-')} does not apply {reason}. Leave it out.")
+
+
+def require_distinct(*outputs: Path | None) -> None:
+    """Refuse two outputs that would replace each other."""
+    paths = [path.resolve() for path in outputs if path is not None]
+    if len(set(paths)) < len(paths):
+        raise InputError("Two outputs have the same path. Give each its own.")

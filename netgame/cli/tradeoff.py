@@ -8,7 +8,7 @@ import typer
 
 from netgame.cli.audit_flags import AuditFlags
 from netgame.cli.console import progress_bars, show_result
-from netgame.cli.options import ActionsFile, Json, TruthFile
+from netgame.cli.options import ActionsFile, Json, TruthFile, path_option
 from netgame.cli.reading import GraphFlags, TableFlags, with_reading_flags
 from netgame.cli.release_flags import NoiseFlags, ReleaseFlags, ValueFlags, chosen_settings
 from netgame.cli.roa import CostFlags
@@ -20,10 +20,6 @@ _OWN_IDS = (
     "--ids-are-public declares that the table's own lists of users and items are public. If they "
     "are not, run tradeoff again with the public lists, as --users FILE and --items FILE."
 )
-
-
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
 
 
 @with_reading_flags
@@ -43,8 +39,8 @@ def tradeoff(
     ] = False,
     draws: Annotated[int, typer.Option(help="Releases to audit for each setting.")] = 3,
     delta: Annotated[float | None, typer.Option(help="For direct with bounds; 1e-6.")] = None,
-    users: Annotated[Path | None, _file("The public user ids, one a line.")] = None,
-    items: Annotated[Path | None, _file("The public item ids, one a line.")] = None,
+    users: Annotated[Path | None, path_option("The public user ids, one a line.")] = None,
+    items: Annotated[Path | None, path_option("The public item ids, one a line.")] = None,
     as_json: Json = False,
     *,
     values: ValueFlags,

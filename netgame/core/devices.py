@@ -25,7 +25,7 @@ def find_device(name: str) -> Any:
     except RuntimeError:
         raise InputError(
             "A GPU was asked for, but JAX finds none. Use --device cpu or, on a machine with an "
-            'NVIDIA card, install the CUDA build from the checkout: pip install ".[gpu]".'
+            'NVIDIA GPU, install the CUDA build from the checkout: pip install ".[gpu]".'
         ) from None
 
 
@@ -56,7 +56,7 @@ def fetch(array: jax.Array, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
-    """A product at the arrays' full precision; NVIDIA cards would round float32 to TF32."""
+    """A product at the arrays' full precision; NVIDIA GPUs would round float32 to TF32."""
     if mesh.is_sharded() and right.ndim == 2:
         return mesh.ring_product(left, right)
     return jnp.matmul(left, right, precision="highest")

@@ -22,7 +22,7 @@ class UnstableGameError(InputError):
 
 
 class TooLargeError(InputError):
-    """Work that would not fit in memory, refused before it starts."""
+    """Work that would pass the memory limit or a stated work limit, refused before it starts."""
 
 
 class BudgetError(NetgameError):

@@ -21,10 +21,11 @@ _ROUNDING = 1e-12  # asymmetry this small, relative to the largest weight, is on
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """The paper's G: symmetric, non-negative weights with a zero diagonal, stored as CSR.
+    """The ties among users: symmetric, non-negative weights with a zero diagonal (the paper's G).
 
-    The constructor refuses any other matrix; `from_matrix` and `from_edges` mend directed input.
-    Without `users` the ids are "0", "1", … and `positional` is true.
+    The weights are stored as CSR. The constructor refuses any other kind of matrix; `from_matrix`
+    and `from_edges` mend directed input. Without `users` the ids are "0", "1", … and
+    `positional` is true.
     """
 
     weights: Any

@@ -18,7 +18,10 @@ _MERGE = {"mean": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """Record r says that `users[rows[r]]` gave `items[columns[r]]` the value `values[r]`."""
+    """(user, item, value) records as they were logged, with repeats kept.
+
+    Record r says that `users[rows[r]]` gave `items[columns[r]]` the value `values[r]`.
+    """
 
     rows: np.ndarray
     columns: np.ndarray

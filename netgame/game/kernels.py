@@ -18,7 +18,7 @@ _ROUNDINGS = 50  # conjugate gradients stop at a relative residual of this many 
 
 
 def dense_equilibrium(weights: ArrayLike, benefits: ArrayLike, beta: ArrayLike) -> jax.Array:
-    """(I − βG)⁻¹B by Cholesky, for a symmetric N × N `weights`."""
+    """The equilibrium (I − βG)⁻¹B as a pure JAX function, for a symmetric N × N `weights`."""
     dtype = jnp.result_type(weights, benefits, beta, float)
     factor = cholesky_factor(jnp.asarray(weights, dtype), beta)
     return cho_solve((factor, True), jnp.asarray(benefits, dtype))
@@ -27,7 +27,9 @@ def dense_equilibrium(weights: ArrayLike, benefits: ArrayLike, beta: ArrayLike) 
 def sparse_equilibrium(
     i: ArrayLike, j: ArrayLike, weights: ArrayLike, benefits: ArrayLike, beta: ArrayLike
 ) -> jax.Array:
-    """(I − βG)⁻¹B by conjugate gradients, for ties listed once each, as `Graph.edges` gives them.
+    """The equilibrium (I − βG)⁻¹B as a pure JAX function, by conjugate gradients.
+
+    The ties are listed once each, as `Graph.edges` gives them.
 
     Derivatives come from a second solve, not from unrolling the steps. A column that has not
     converged in 10,000 steps is NaN.

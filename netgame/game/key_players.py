@@ -18,7 +18,7 @@ _BLOCK_CELLS = 200_000  # fits the cache
 
 
 def key_players(game: QuadraticGame, *, progress: Progress = no_progress) -> pd.DataFrame:
-    """Each user's `loss`: total activity over all games, less that with the user removed.
+    """Rank users by `loss`: the total activity over all games that goes if the user is removed.
 
     Largest first. With M = (I − βG)⁻¹ it is (Mb)_i (M1)_i / M_ii (Ballester, Calvó-Armengol and
     Zenou 2006). Games in which a ≥ 0 may bind are solved again for each removal.

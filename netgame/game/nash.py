@@ -1,4 +1,4 @@
-"""The Nash condition, checked from the players' side. It shares no code with any solver."""
+"""The Nash condition, checked from each user's side. It shares no code with any solver."""
 
 from typing import Any
 

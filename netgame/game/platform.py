@@ -37,8 +37,9 @@ class Platform:
 
 
 def simulate_platform(users: int, items: int, *, reviews: float = 40.0, seed: int) -> Platform:
-    """A platform with exactly round(users × reviews) reviews, so of density reviews / items.
+    """Simulate a review site: review lengths, and the friendships behind them.
 
+    It has exactly round(users × reviews) reviews, so its density is reviews / items.
     Every user has a review, and so has every place if there are enough to go round.
     """
     require_count("users", users, 2)

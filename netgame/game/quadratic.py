@@ -20,7 +20,9 @@ _STABLE_BELOW = 1 - 1e-12  # beta = 1 / ρ(G) must not pass because of rounding
 
 @dataclass(frozen=True, eq=False, init=False)
 class QuadraticGame:
-    """K games on one network. In each, user i picks a_i to maximise
+    """Several quadratic games on one network: its ties, the users' benefits and the peer effect.
+
+    In each game, user i picks a_i to maximise
 
         b_i a_i − a_i² / 2 + β a_i Σ_j G_ij a_j
 

@@ -25,7 +25,7 @@ _CACHE_LINE = 16  # float32 values
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
-    """Actions from which no player gains by deviating alone."""
+    """Actions from which no user gains by deviating alone."""
 
     actions: Actions  # on the scale of the game's transform
     residual: float  # ‖(I − βG)A − B‖ / ‖B‖, computed afresh from `actions`

@@ -8,7 +8,7 @@ from netgame.io.grid import Hints
 from netgame.io.names import header_strength, squeezed
 from netgame.io.numerals import is_number, is_value
 
-_MOST_TITLES = 20
+MOST_TITLES = 20
 
 
 def find_start(rows: list[Row], hints: Hints) -> int:
@@ -16,14 +16,14 @@ def find_start(rows: list[Row], hints: Hints) -> int:
     width = usual_width([row.cells for row in rows])
     wordy = not any(map(is_number, rows[-1].cells[:50]))  # then a row of words may be a record
     ranks = {}
-    for position, (_, cells) in enumerate(rows[:_MOST_TITLES]):
+    for position, (_, cells) in enumerate(rows[:MOST_TITLES]):
         if hints.header is not False and (strength := header_strength(cells)):
             ranks[position] = len(cells) == width, strength
         if len(cells) == width and cells[-1] and (wordy or any(map(is_number, cells[:50]))):
             break
     if ranks and not _resembles_records(rows[(named := max(ranks, key=ranks.__getitem__)) :]):
         return named
-    whole = [len(cells) == width and _filled(cells) > 1 for _, cells in rows[:_MOST_TITLES]]
+    whole = [len(cells) == width and _filled(cells) > 1 for _, cells in rows[:MOST_TITLES]]
     start = whole.index(True) if any(whole) else 0
     if start and _is_header([row.cells for row in rows[start:]]):
         return start

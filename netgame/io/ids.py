@@ -12,6 +12,7 @@ from netgame.io.atomic import PathLike
 from netgame.io.content import decode, read_bytes, without_fence
 from netgame.io.dialect import COMMENT, Row, split_rows
 from netgame.io.grid import Hints
+from netgame.io.heading import MOST_TITLES
 from netgame.io.names import header_strength, role
 from netgame.io.parquet import parquet_grid
 from netgame.io.parts import split_part
@@ -21,7 +22,6 @@ from netgame.io.xlsx import sheet_rows, xlsx_grid
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _DELIMITERS = "\t;,"
-_MOST_TITLES = 20
 
 
 def read_ids(path: PathLike, *, keep_order: bool = False) -> pd.Index:
@@ -66,7 +66,7 @@ def _text_rows(text: str, path: str) -> list[Row]:
     text = re.sub(r"\Asep=.?(?=\n)", "", text)  # Excel's hint
     lines = text.split("\n")
     for delimiter in _DELIMITERS:
-        opening = (line[:1000] for line in lines[:_MOST_TITLES])
+        opening = (line[:1000] for line in lines[:MOST_TITLES])
         tops = (next(csv.reader([line], delimiter=delimiter)) for line in opening)
         if any(len(cells) > 1 and any(cells[1:]) and _is_heading(cells) for cells in tops):
             rows = split_rows(text, delimiter, path)
@@ -82,7 +82,7 @@ def _text_rows(text: str, path: str) -> list[Row]:
 def _find_start(rows: list[Row]) -> int:
     """How many of the first rows are titles: phrases, or rows set apart, above a header."""
     phrases = [" " in " ".join(row.cells).strip() for row in rows]
-    for position, row in enumerate(rows[:_MOST_TITLES]):
+    for position, row in enumerate(rows[:MOST_TITLES]):
         set_apart = position > 0 and row.line > rows[position - 1].line + 1
         if _is_heading(row.cells) and (set_apart or all(phrases[:position])):
             return position

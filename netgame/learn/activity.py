@@ -12,7 +12,7 @@ from netgame.learn.workspace import Workspace
 
 @dataclass(frozen=True)
 class Activity(FromPresence):
-    """The product of the two users' item counts. Which items they are plays no part."""
+    """Score a pair by the product of its users' item counts, whichever items they are."""
 
     name: ClassVar[str] = "activity"
 

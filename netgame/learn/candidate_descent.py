@@ -17,7 +17,7 @@ from netgame.learn.candidate_problem import CandidateProblem
 from netgame.learn.candidate_scores import CHOICES, announce, candidate_cost
 from netgame.learn.candidate_search import find_candidates
 from netgame.learn.checkpoint import Checkpoint, FitState
-from netgame.learn.descent import _GROWTH_ON_SCHEDULE, _GROWTH_WHEN_CONVERGING, Descent
+from netgame.learn.descent import Descent
 from netgame.learn.estimator import Cost
 from netgame.learn.gram import conditioned, raw
 from netgame.learn.workspace import Workspace
@@ -116,7 +116,7 @@ class CandidateDescent(Descent):
                 gradient,
                 state.step_size,
                 steps=self.steps,
-                max_growth=_GROWTH_WHEN_CONVERGING if self.tolerance else _GROWTH_ON_SCHEDULE,
+                max_growth=self._max_growth,
                 rounding=float(np.finfo(self.precision).eps),
                 report=report,
             )

@@ -15,8 +15,9 @@ from netgame.learn.game_fit import LearnedGame
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CandidateFit(CandidateScores, LearnedGame):
-    """A learned game whose `scores` are the candidates' log-weights; otherwise like `GameFit`.
+    """A game learned on candidate pairs, as `HNL` and `Independent` return for large tables.
 
+    It is like `GameFit`, but its `scores` are the candidates' log-weights.
     `gap` is that of the problem on the candidates, and `objective` is an estimate where the
     table's columns were sketched.
     """

@@ -14,7 +14,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from netgame.core.arrays import entry_rows
 from netgame.core.limits import row_blocks
-from netgame.learn.candidate_search import Pairs, squared_lengths
+from netgame.learn.candidate_search import Pairs
+from netgame.learn.products import squared_lengths
 
 # Among few users single weights grow large and the sketch matters more, but width is cheap there.
 _SKETCH_CELLS, _NARROWEST, _WIDEST = 640_000, 32, 512

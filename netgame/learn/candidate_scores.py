@@ -9,11 +9,17 @@ from scipy import sparse
 
 from netgame.core.errors import InputError, require_choice
 from netgame.core.feedback import log
-from netgame.learn.candidate_search import PAIRS_PER_USER, find_candidates, squared_lengths
+from netgame.learn.candidate_search import PAIRS_PER_USER, find_candidates
 from netgame.learn.correlation import Correlation, Cosine, Spearman
 from netgame.learn.estimator import Cost, Estimator
 from netgame.learn.overlap import FromPresence
-from netgame.learn.products import above_fill, reciprocal, scale_columns, scale_rows
+from netgame.learn.products import (
+    above_fill,
+    reciprocal,
+    scale_columns,
+    scale_rows,
+    squared_lengths,
+)
 from netgame.learn.workspace import Workspace
 
 CHOICES = ("auto", "on", "off")

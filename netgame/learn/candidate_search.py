@@ -17,7 +17,7 @@ from netgame.core.arrays import entry_rows
 from netgame.core.feedback import Progress, no_progress
 from netgame.core.labels import canonical_order
 from netgame.core.limits import BLOCK_CELLS, row_blocks
-from netgame.learn.products import RowProducts, reciprocal
+from netgame.learn.products import RowProducts, reciprocal, squared_lengths
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -47,11 +47,6 @@ def find_candidates(rows: Any, users: pd.Index, progress: Progress = no_progress
     first, second = np.divmod(found[np.diff(found, prepend=-1) > 0], size)
     progress(_TASK, size, size)
     return first, second
-
-
-def squared_lengths(rows: Any) -> np.ndarray:
-    """Each row's inner product with itself."""
-    return np.asarray((rows * rows).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows))
 
 
 def _longest_first(rows: Any, users: pd.Index) -> np.ndarray:

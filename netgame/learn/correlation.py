@@ -18,7 +18,10 @@ _FLAT = 1e-12  # a row that varies less than this, relative to its largest value
 
 @dataclass(frozen=True, kw_only=True)
 class Correlation:
-    """Pearson correlation, by default of log(A + 1e-3). A constant user scores 0 with everyone."""
+    """Score a pair by the Pearson correlation of its rows, by default of log(A + 1e-3).
+
+    A constant user scores 0 with everyone.
+    """
 
     transform: str | None = None
     name: ClassVar[str] = "correlation"
@@ -35,7 +38,10 @@ class Correlation:
 
 @dataclass(frozen=True)
 class Spearman:
-    """Correlation of the ranks within each row, absent cells included. No transform changes it."""
+    """Score a pair by the correlation of the ranks within its rows, absent cells included.
+
+    No transform changes it.
+    """
 
     name: ClassVar[str] = "spearman"
 
@@ -52,7 +58,10 @@ class Spearman:
 
 @dataclass(frozen=True, kw_only=True)
 class Cosine:
-    """Cosine of the two rows, by default of log(1 + A). An all-zero user scores 0 with everyone."""
+    """Score a pair by the cosine of its rows, by default of log(1 + A).
+
+    An all-zero user scores 0 with everyone.
+    """
 
     transform: str | None = None
     name: ClassVar[str] = "cosine"

@@ -65,6 +65,11 @@ class Descent:
         if self.transform is not None:
             require_choice("transform", self.transform, TRANSFORMS)
 
+    @property
+    def _max_growth(self) -> float:
+        """The most that a log-weight may grow in one adaptive step."""
+        return _GROWTH_ON_SCHEDULE if self.tolerance is None else _GROWTH_WHEN_CONVERGING
+
     def cost(self, shape: tuple[int, int]) -> Cost:
         cells = float(shape[0]) ** 2
         return Cost(
@@ -153,12 +158,12 @@ class Descent:
 
         if self.step_size is not None:
             return leaps.fixed_steps(problem, origin, self.step_size, self.steps, report), size
-        growth = _GROWTH_ON_SCHEDULE if self.tolerance is None else _GROWTH_WHEN_CONVERGING
         step = mirror.first_step(origin, size)
         block = _STEPS_PER_BLOCK if workspace.shape[0] > 500 else self.steps
         for taken in range(0, self.steps, block):
             report(taken)
-            step = mirror.descend(problem, origin, step, min(block, self.steps - taken), growth)
+            count = min(block, self.steps - taken)
+            step = mirror.descend(problem, origin, step, count, self._max_growth)
             size = float(step.size)
         return step.log_change, size
 

@@ -23,7 +23,7 @@ _USER_WEIGHTS = {"activity": 1.5, "rarity": 2.5, "rivals": -2.0, "crowd": 0.5}
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Shared rare items, agreeing values, common circles and each user's likely sociability.
+    """Score a pair by its shared rare items, agreeing values, common circles and sociability.
 
     It has no settings. Where nearly every cell is present it works from correlations instead.
     """

@@ -19,7 +19,7 @@ _PAPER_RHO = 0.9
 
 @dataclass(frozen=True, kw_only=True)
 class HNL(CandidateDescent):
-    """Learn G and B together, assuming that tied users have similar benefits.
+    """Homophilous network learning: fit ties and benefits together, with tied users alike.
 
     Minimises ‖(I − βG)A − B‖² + θ₁‖G‖² + θ₂ tr(BᵀLB) over B and symmetric G ≥ 0 with a zero
     diagonal and ΣG = N. Each of `rounds` rounds takes `steps` mirror-descent steps in G and then

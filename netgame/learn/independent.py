@@ -12,8 +12,9 @@ from netgame.learn.descent import Objective
 
 @dataclass(frozen=True, kw_only=True)
 class Independent(CandidateDescent):
-    """Minimise ‖(I − βG)A − B‖² + θ₁‖G‖² + θ₂‖B‖² under HNL's constraints, with HNL's settings.
+    """Fit ties and benefits together, taking the users' benefits to be independent.
 
+    Minimises ‖(I − βG)A − B‖² + θ₁‖G‖² + θ₂‖B‖² under HNL's constraints, with HNL's settings.
     With B eliminated this is a convex quadratic program, so the fit's `gap` bounds its distance
     from the optimum. Set `tolerance`, and more `rounds`, to solve it fully.
     """

@@ -35,7 +35,7 @@ _FLAT = 1e-7  # a feature that varies less holds only rounding
 
 @dataclass(frozen=True, kw_only=True)
 class Informed:
-    """Logistic regression on the other estimators' evidence, trained on the known users' pairs.
+    """Learn from some known ties how to weigh the estimators' evidence, by logistic regression.
 
     Two users of `known` without a tie are taken to have none. The scores of the `extra`
     estimators become further features. With few known ties it stays close to `Ensemble`.

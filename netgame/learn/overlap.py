@@ -22,7 +22,7 @@ class FromPresence:
 
 @dataclass(frozen=True)
 class SharedItems(FromPresence):
-    """The number of shared items."""
+    """Score a pair by its number of shared items."""
 
     name: ClassVar[str] = "shared"
 
@@ -32,7 +32,7 @@ class SharedItems(FromPresence):
 
 @dataclass(frozen=True)
 class AdamicAdar(FromPresence):
-    """Shared items, each worth 1 / log(1 + its number of users)."""
+    """Score a pair by its shared items, each worth 1 / log(1 + its number of users)."""
 
     name: ClassVar[str] = "adamic-adar"
 
@@ -42,7 +42,7 @@ class AdamicAdar(FromPresence):
 
 @dataclass(frozen=True)
 class ResourceAllocation(FromPresence):
-    """Shared items, each worth 1 / its number of users."""
+    """Score a pair by its shared items, each worth 1 / its number of users."""
 
     name: ClassVar[str] = "resource"
 
@@ -52,7 +52,10 @@ class ResourceAllocation(FromPresence):
 
 @dataclass(frozen=True)
 class TfIdf(FromPresence):
-    """Cosine of two users' item sets, an item weighing log((1 + N) / (1 + its users))."""
+    """Score a pair by the cosine of its item sets, with rare items counting more.
+
+    An item weighs log((1 + N) / (1 + its users)).
+    """
 
     name: ClassVar[str] = "tfidf"
 

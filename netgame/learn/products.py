@@ -121,6 +121,11 @@ def scale_rows(matrix: Any, factors: np.ndarray) -> Any:
     return matrix * factors.astype(matrix.dtype)[:, None]
 
 
+def squared_lengths(rows: Any) -> np.ndarray:
+    """Each row's inner product with itself."""
+    return np.asarray((rows * rows).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows))
+
+
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values, and 0 where a value is not positive."""
     return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values > 0)

@@ -50,9 +50,10 @@ class SmoothFit:
 
 @dataclass(frozen=True, kw_only=True)
 class SmoothSignals:
-    """The log-degree model, with θ set so that a user has about `degree` ties.
+    """Learn the graph on which the rows vary most smoothly, with about `degree` ties a user.
 
-    It is solved on each user's nearest neighbours, joined by any other pair that earns a weight.
+    This is Kalofolias's log-degree model. It is solved on each user's nearest neighbours, joined
+    by any other pair that earns a weight.
     """
 
     degree: int = 10

@@ -9,23 +9,21 @@ from netgame.audit.result import Audit
 from netgame.core.actions import Actions
 from netgame.core.errors import InputError
 from netgame.core.graph import Graph
-from netgame.io.atomic import PathLike, atomic_folder, check_output
+from netgame.io.atomic import PathLike, atomic_folder
 from netgame.io.graphs import read_graph
 from netgame.io.ids import read_ids
-from netgame.io.json_files import write_json
 from netgame.io.writers import write_frame
 from netgame.privacy.card import Card
 from netgame.workflows.publish import verify_release
+from netgame.workflows.report_folder import check_report_folder, write_report
 
-_RECORD, _REPORT, _EXPOSURE = "audit.json", "report.html", "exposure.csv"
+_RECORD, _EXPOSURE = "audit.json", "exposure.csv"
 _GRAPH_HEADER = b"user_a,user_b"
 
 
 def check_audit_output(folder: PathLike, *inputs: PathLike | None) -> None:
     """Refuse, before long work, a folder that is unwritable or where an input would be lost."""
-    check_output(folder, *inputs, folder=True)
-    for name in (_RECORD, _REPORT, _EXPOSURE):
-        check_output(Path(folder, name), *inputs)
+    check_report_folder(folder, [_RECORD, _EXPOSURE], *inputs)
 
 
 def read_published(
@@ -69,16 +67,16 @@ def write_audit(
     additions: Mapping[str, Any] | None = None,
     before: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write audit.json and report.html; with `show_ids`, exposure.csv too. Returns the record.
+    """Write an audit as audit.json and report.html, and return its record.
 
-    `additions` are further keys for it. `before` is the record of a release's original.
+    `show_ids` adds exposure.csv. `additions` are further keys for the record. `before` is the
+    record of a release's original.
     """
     from netgame.report.audit_page import audit_page
 
     record = audit.to_record(show_ids=show_ids) | dict(additions or {})
     with atomic_folder(folder) as scratch:
-        write_json(scratch / _RECORD, record)
-        (scratch / _REPORT).write_text(audit_page(record, before=before), encoding="utf-8")
+        write_report(scratch, _RECORD, record, audit_page(record, before=before))
         if show_ids:
             write_frame(audit.exposure.users, scratch / _EXPOSURE)
     return record
@@ -89,5 +87,4 @@ def write_model_audit(record: Mapping[str, Any], folder: PathLike) -> None:
     from netgame.report.model_page import model_page
 
     with atomic_folder(folder) as scratch:
-        write_json(scratch / _RECORD, record)
-        (scratch / _REPORT).write_text(model_page(record), encoding="utf-8")
+        write_report(scratch, _RECORD, record, model_page(record))

@@ -28,7 +28,7 @@ def write_game(
     *,
     progress: Progress = no_progress,
 ) -> None:
-    """Write graph.csv, benefits.csv, game.json and, if given, the equilibrium as actions.csv.
+    """Write a game folder: graph.csv, benefits.csv, game.json and, if given, actions.csv.
 
     An earlier game in `folder` is replaced, and its actions.csv goes with it.
     """

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import netgame as ng
-from netgame.audit import auditing
+from netgame.audit import auditing, run
 
 QUICK = {"estimators": {"adamic-adar": ng.AdamicAdar()}, "resamples": 20}
 
@@ -31,13 +31,13 @@ def test_worst_is_the_best_of_the_panel_on_each_metric(audit):
 
 
 def test_ties_that_an_estimator_was_not_given_change_none_of_its_scores(platform, monkeypatch):
-    seen, judge = [], auditing.evaluate
+    seen, judge = [], run.evaluate
 
     def spy(scorer, scope, **settings):
         seen[-1].append(scorer.rows(0, 200))
         return judge(scorer, scope, **(settings | {"resamples": 0}))
 
-    monkeypatch.setattr(auditing, "evaluate", spy)
+    monkeypatch.setattr(run, "evaluate", spy)
     known = auditing._known_users(platform.graph, 0.2, seed=0)
     other = ng.simulate_platform(200, 1500, reviews=25, seed=2).graph.to_numpy()
     mixed = np.where(np.outer(known, known), platform.graph.to_numpy(), other)

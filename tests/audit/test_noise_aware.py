@@ -8,7 +8,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import netgame as ng
 from netgame.audit.denoise import CellNoise, measure_noise, record_chances
-from netgame.audit.noise_aware import counter_steps, graph_scorers
+from netgame.audit.noise_aware import counter_steps
+from netgame.audit.released_graph import graph_scorers
 from netgame.audit.soft_overlap import soft_overlap
 from netgame.audit.spectral import likely_transform
 from netgame.core.actions import as_actions

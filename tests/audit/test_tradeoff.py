@@ -11,8 +11,8 @@ from scipy import sparse
 
 from netgame.audit import tradeoff
 from netgame.audit.auditing import audit_ties
-from netgame.audit.candidates import candidate_settings
 from netgame.audit.roa import AttackCosts
+from netgame.audit.sweep import swept_settings
 from netgame.audit.target import Target
 from netgame.audit.tradeoff import find_tradeoff
 from netgame.core.actions import Actions
@@ -37,7 +37,7 @@ def circles():
 @pytest.fixture
 def trying(monkeypatch):
     def only(*settings):
-        monkeypatch.setattr(tradeoff, "candidate_settings", lambda *_, **__: list(settings))
+        monkeypatch.setattr(tradeoff, "swept_settings", lambda *_, **__: list(settings))
 
     return only
 
@@ -59,7 +59,7 @@ def candidates(users=1000, **changes):
         "delta": None,
         "transform": None,
     }
-    return candidate_settings(users, **options | changes)
+    return swept_settings(users, **options | changes)
 
 
 @pytest.mark.parametrize("users", [300, 1_000_000])

@@ -16,7 +16,7 @@ from netgame.io.yelp.statistics import network_statistics, value_statistics
 
 @dataclass(frozen=True)
 class YelpData:
-    """Reviews and friendships of the same users, in the same order."""
+    """What `read_yelp` selects: the reviews and friendships of the same users, in one order."""
 
     actions: Actions  # users × businesses
     graph: Graph

@@ -16,7 +16,7 @@ _EPSILONS = {"entry": (16.0, 8.0, 4.0, 2.0, 1.0), "user": (64.0, 16.0, 4.0, 1.0)
 _DELTA = 1e-6
 
 
-def candidate_settings(
+def swept_settings(
     users: int,
     *,
     mechanisms: Collection[str] | None,

@@ -1,0 +1,84 @@
+"""An audit under way: each estimator judged in turn, with its failure or its time noted."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from netgame.audit import large, panel
+from netgame.audit.evaluate import Evaluation, evaluate, held
+from netgame.audit.exposure import Exposure, find_exposure, sample_exposure
+from netgame.audit.scope import Scope
+from netgame.core.actions import Actions
+from netgame.core.errors import InputError
+from netgame.core.feedback import Progress, log
+from netgame.core.ranking import Scorer
+
+
+class Run:
+    """The evaluations so far, and the scorer with the best headline precision."""
+
+    def __init__(
+        self, everyone: Scope, hidden: Scope | None, resamples: int, seed: int, progress: Progress
+    ) -> None:
+        self.everyone, self.hidden = everyone, hidden
+        self.scopes = [everyone] if hidden is None else [everyone, hidden]
+        self.large: large.LargeJudge | None = None
+        if (users := len(everyone.members)) > large.EXACT_UP_TO:
+            log.info(f"{users:,} users make {everyone.pair_count:,} pairs: sampling non-ties.")
+            self.large = large.LargeJudge(everyone.guesses, resamples, seed, progress)
+        self._progress = progress
+        self._resampling = {"resamples": resamples, "seed": seed}
+        self.on_all: dict[str, Evaluation] = {}
+        self.on_hidden: dict[str, Evaluation] = {}
+        self.skipped: dict[str, str] = {}
+        self.seconds: dict[str, float] = {}
+        self.leader: tuple[str, Scorer] | None = None
+
+    def judge_all(self, jobs: Mapping[str, panel.Fit]) -> None:
+        for done, (name, fit) in enumerate(jobs.items()):
+            self._progress("Auditing", done, len(jobs) + 1)
+            self._judge(name, fit)
+
+    def judge_informed(self, fit: panel.Fit) -> None:
+        if self.hidden is not None:
+            with self._attempt("informed"):
+                _, (self.on_hidden["informed"],) = self._evaluate("informed", fit(), [self.hidden])
+
+    def exposure(self, name: str, scorer: Scorer, records: Actions | None) -> Exposure:
+        truth, guesses = self.everyone.truth, self.everyone.guesses
+        if self.large is None:
+            return find_exposure(name, scorer, truth, records, guesses)
+        right = round(min(guesses, self.everyone.pair_count) * self.on_all[name].figures.precision)
+        seed = self._resampling["seed"]
+        return sample_exposure(name, scorer, truth, records, right, large.SAMPLED_USERS, seed)
+
+    def _judge(self, name: str, fit: panel.Fit) -> None:
+        with self._attempt(name):
+            scorer, (result, *others) = self._evaluate(name, fit(), self.scopes)
+            if others:
+                self.on_hidden[name] = others[0]
+            if all(
+                result.figures.precision > one.figures.precision for one in self.on_all.values()
+            ):
+                self.leader = name, scorer
+            self.on_all[name] = result
+
+    def _evaluate(
+        self, name: str, scorer: Scorer, scopes: list[Scope]
+    ) -> tuple[Scorer, list[Evaluation]]:
+        if self.large is not None:
+            return self.large.judge(name, scorer, scopes)
+        scorer = held(scorer, len(self.everyone.members))
+        return scorer, [evaluate(scorer, scope, **self._resampling) for scope in scopes]
+
+    @contextmanager
+    def _attempt(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        except Exception as error:  # a user's own function may raise anything
+            cause = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            self.skipped[name] = f"{cause}{error}"
+            log.warning(f"Skipped {name}. {self.skipped[name]}")
+        else:
+            self.seconds[name] = round(time.perf_counter() - start, 3)
