@@ -39,7 +39,7 @@ class PretrainingFlags(Flags):
     rounds: Annotated[int | None, _flag("Rounds of messages; the paper has 4.", 3)] = None
     removal: Annotated[float | None, _flag("Share of a view's ties drawn to go.", 0.3)] = None
     keeping: Annotated[float | None, _flag("Share drawn to stay regardless.", 0.2)] = None
-    beta: Annotated[float | None, _flag("Weight of the variance loss.", 0.1)] = None
+    variance_weight: Annotated[float | None, _flag("Weight of the variance loss.", 0.1)] = None
     environments: Annotated[int | None, _flag("Views that the variance is over.", 3)] = None
     epsilon: Annotated[float | None, _flag("The privacy loss of edgerand or lapgraph.")] = None
     seed: Annotated[int | None, _flag("Seed of the training, never of the noise.", 0)] = None

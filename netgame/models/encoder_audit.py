@@ -38,6 +38,7 @@ class EncoderAudit:
     def to_record(self) -> dict[str, Any]:
         """The result as JSON."""
         fields = {
+            "confidential": True,
             "method": self.method,
             "private_links": self.private_links,
             "estimators": _records(self.estimators),

@@ -18,6 +18,7 @@ from netgame.models.evidence import Evidence, PairScores, Shadow
 from netgame.models.excess import Judgement, Trial, judge
 from netgame.models.extra import load_optax
 from netgame.models.linkthief import fit_linkthief
+from netgame.models.mlp import POOL
 from netgame.models.model_free import model_free_scores
 from netgame.models.published import Published
 from netgame.models.split import split_ties
@@ -141,6 +142,11 @@ def audit_model(
     leaked, training, validation, trial = split_ties(graph, leak_rate, sample, rng)
     progress("Preparing the models", 0, 1)
     rows, accuracy = target.rows(graph, seed)
+    require_memory(  # LSA-3 makes four features of each column, and a few copies of them
+        4 * rows.shape[1] * (24.0 * len(training.i) + 8.0 * POOL),
+        f"Training on {len(training.i):,} pairs of rows with {rows.shape[1]:,} columns",
+        "Use a lower --leak-rate, or audit a part of the graph.",
+    )
     known = None if shadow is None else _shadow(shadow, other, seed)
     progress("Preparing the models", 1, 1)
     evidence = Evidence(rows, embeddings is None, leaked, training, validation, known, seed)

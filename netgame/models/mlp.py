@@ -17,7 +17,7 @@ _DROPOUT = 0.5
 _BATCH = 128
 _EPOCHS = 50
 _STEPS = (500, 4000)  # few pairs still get enough steps, and many do not take minutes
-_POOL = 2**15  # rows trained on, repeated or sampled: one compilation serves every graph
+POOL = 2**15  # rows trained on, repeated or sampled: one compilation serves every graph
 _CLIP = 30.0  # in standard deviations
 
 
@@ -59,7 +59,7 @@ def fit_classifier(
     def standardise(rows: np.ndarray) -> np.ndarray:
         return np.asarray(np.clip((rows - centre) / spread, -_CLIP, _CLIP), np.float32)
 
-    pool = np.resize(np.random.default_rng(seed).permutation(len(features)), _POOL)
+    pool = np.resize(np.random.default_rng(seed).permutation(len(features)), POOL)
     steps = int(np.clip(_EPOCHS * len(features) // _BATCH, *_STEPS))
     key = jax.random.key(seed)
     start = init_mlp(key, [features.shape[1], *_HIDDEN, 1])
@@ -74,7 +74,7 @@ def _train(start: Layers, rows: Any, answers: Any, steps: int, key: jax.Array) -
     optimiser = optax.adam(1e-3)
 
     def loss(params: Layers, step: Any) -> Any:
-        first = step * _BATCH % _POOL
+        first = step * _BATCH % POOL
         x, y = (jax.lax.dynamic_slice_in_dim(part, first, _BATCH) for part in (rows, answers))
         logits = apply_mlp(params, x, key=jax.random.fold_in(key, step))[:, 0]
         return optax.sigmoid_binary_cross_entropy(logits, y).mean()

@@ -37,6 +37,10 @@ _EMBEDDINGS = (
     "Embeddings. The card covers the encoder's weights only: rows computed from a graph reveal "
     "that graph's ties, whichever encoder made them."
 )
+_TUNING = (
+    "The encoder's sizes, seed and training settings, if they were chosen by results on the true "
+    "graph, such as those of audit-pretraining. Epsilon does not count that choice."
+)
 
 
 class _Batch(NamedTuple):
@@ -68,7 +72,7 @@ def pretrain_encoder(
             graph, settings.mechanism, users=users, ids_are_public=ids_are_public, ledger=ledger
         )
         # From here on the true graph is out of reach, and all is post-processing.
-        graph, card = as_graph(noisy.data), noisy.card
+        graph, card = as_graph(noisy.data), noisy.card.admitting(_TUNING)
     else:
         if users is not None or ids_are_public or ledger is not None:
             raise InputError(
@@ -136,7 +140,7 @@ def _loss(networks: list[Any], batch: _Batch, adversary_weight: Any, recipe: Rec
     outputs = jax.lax.map(encode_group, groups)
     loss = contrastive_loss(outputs[0], outputs[1], batch.centres)
     if recipe.environments:
-        loss += recipe.beta * variance_loss(outputs[2:])
+        loss += recipe.variance_weight * variance_loss(outputs[2:])
     if recipe.adversary:
         # Gradient reversal: the adversary climbs its gain, and the encoder descends it.
         fixed = jax.lax.stop_gradient(outputs)

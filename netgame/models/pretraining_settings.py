@@ -13,26 +13,26 @@ class Recipe(NamedTuple):
 
     removal: float = 0.0  # |R| as a share of a view's ties
     keeping: float = 0.0  # |K|, likewise
-    beta: float = 0.0  # the weight of the variance loss
+    variance_weight: float = 0.0  # the paper's β
     environments: int = 0  # the paper's K
     by_risk: bool = True  # else R is drawn uniformly
     adversary: str | None = None
 
 
-_FULL = Recipe(removal=0.3, keeping=0.2, beta=0.1, environments=3)
+_FULL = Recipe(removal=0.3, keeping=0.2, variance_weight=0.1, environments=3)
 METHODS = {
     "operator": _FULL,
     "no-keeping": _FULL._replace(keeping=0.0),
     "uniform-removal": _FULL._replace(by_risk=False),
     "no-operator": _FULL._replace(removal=0.0, keeping=0.0),
-    "no-variance": _FULL._replace(beta=0.0, environments=0),
+    "no-variance": _FULL._replace(variance_weight=0.0, environments=0),
     "gcc": Recipe(),
     "edgerand": Recipe(),
     "lapgraph": Recipe(),
     "gal-w": Recipe(adversary="wasserstein"),
     "gal-tv": Recipe(adversary="total variation"),
 }
-TUNABLE = ("removal", "keeping", "beta", "environments")
+TUNABLE = ("removal", "keeping", "variance_weight", "environments")
 _SIZE_LIMITS = {"view_size": (2, 512), "width": (2, 1024), "rounds": (1, 16)}
 
 
@@ -67,7 +67,7 @@ class Pretraining:
     rounds: int = 3
     removal: float | None = None  # these four default to the method's own
     keeping: float | None = None
-    beta: float | None = None
+    variance_weight: float | None = None
     environments: int | None = None
     epsilon: float | None = None  # for edgerand and lapgraph
     seed: int = 0  # of the views and weights, never of the privacy noise
@@ -88,12 +88,13 @@ class Pretraining:
         applies = {name: getattr(METHODS[self.method], name) for name in TUNABLE}
         for name, used in {**applies, "epsilon": self.is_formal}.items():
             if not used and getattr(self, name) is not None:
-                raise InputError(f"--{name} does not apply to {self.method}. Leave it out.")
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} does not apply to {self.method}. Leave it out.")
         if self.is_formal:
             if self.epsilon is None:
                 raise InputError(f"{self.method} needs --epsilon, the privacy loss you accept.")
             require_number("epsilon", self.epsilon, above=0)
-        for name, most in (("removal", 1), ("keeping", 1), ("beta", None)):
+        for name, most in (("removal", 1), ("keeping", 1), ("variance_weight", None)):
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name), above=0, most=most)
         if self.environments is not None:  # two points are equally far from their mean

@@ -14,6 +14,7 @@ from netgame.models.mlp import fit_classifier
 from netgame.models.model_free import in_blocks, model_free_scores, structure_features
 from netgame.models.negatives import Pairs, uniform_non_ties
 from netgame.models.pair_features import distances, operators
+from netgame.models.split import labelled
 
 _LEAST_TIES = 40  # among the model user's people
 _FOLDS = 3
@@ -57,7 +58,7 @@ class PrivateLinks:
         trial = Trial.draw(
             whole, (i[private], j[private]), rng, sample=_SAMPLE, known_non_ties=non_ties
         )
-        training = _labelled((i[~private], j[~private]), non_ties)
+        training = labelled((i[~private], j[~private]), non_ties)
         return cls(owner, control, whole, known, training, trial, seed)
 
     def model_free(self) -> dict[str, PairScores]:
@@ -98,12 +99,6 @@ def hidden_pair_features(
         rows = encoder.embed(thinned, seed=seed).values
         parts.append(operators(rows[pairs.i[own]], rows[pairs.j[own]]))
     return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
-
-
-def _labelled(ties: Pairs, non_ties: Pairs) -> LabelledPairs:
-    """Both kinds of pair in one list."""
-    i, j = np.hstack([ties, non_ties])
-    return LabelledPairs(i, j, np.arange(len(i)) < len(ties[0]))
 
 
 def without(graph: Graph, ties: Pairs) -> Graph:

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 import netgame as ng
 from netgame.io.node_tables import read_node_labels, read_node_rows
-from netgame.models import link_audit
+from netgame.models import bridges, link_audit
 
 CLASSES = np.repeat([0, 1, 2], 50)
 USERS = [f"u{number}" for number in range(150)]
@@ -29,6 +29,7 @@ def audit(netgame):
 
 def test_the_command_finds_a_leak_with_every_method(audit, monkeypatch):
     monkeypatch.setattr("netgame.models.linkthief._ROUNDS", 4)
+    monkeypatch.setattr(bridges, "learn_bridges", lambda *sides: [bridges._nearest(*sides[:2], 3)])
     shadow = ("--shadow", "graph.csv", "--shadow-posteriors", "rows.csv")
     record = audit("--posteriors", "rows.csv", *shadow, "--sample", 1000, "--json").json
     assert record == json.loads(Path("audit/audit.json").read_text())
@@ -88,6 +89,12 @@ def test_an_output_that_scores_the_pairs_is_simply_read(untrained_only, name):
     result = untrained_only(network, rows)
     assert result.estimators[name].auc == 1
     assert result.leak_found
+
+
+def test_rows_too_wide_to_train_on_are_refused(monkeypatch):
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "1")
+    with pytest.raises(ng.InputError, match="2,000 columns"):
+        ng.audit_model(GRAPH, embeddings=pd.DataFrame(np.ones((150, 2000)), USERS))
 
 
 def test_row_numbers_never_pass_for_ids():

@@ -93,6 +93,8 @@ def test_a_formal_encoder_depends_on_the_true_graph_only_through_the_noise(metho
     assert same(first, ng.pretrain_encoder(noisy, TINY))
     assert (first.card, first.to_record()) == (second.card, second.to_record())
     assert (first.card.formal, first.card.epsilon) == (True, 3.0)
+    assert any("audit-pretraining" in caveat for caveat in first.card.not_protected)
+    assert "not released" not in first.card.protects  # an encoder's weights are
     noisy = ng.Graph.from_networkx(nx.empty_graph(120))  # noise may leave no tie, and is paid for
     assert np.isfinite(train(GRAPH).embed(noisy).values).all()
 
@@ -126,7 +128,8 @@ def test_a_ledger_is_charged_once_and_never_for_a_refusal(netgame, ties):
         (["--method", "gcc", "--removal", 0.5], "--removal does not apply"),
         (["--ledger", "budget.json"], "no guarantee"),
         (["--environments", 2], "at least 3"),
-        (["--beta", "nan"], "finite"),
+        (["--variance-weight", "nan"], "finite"),
+        (["--method", "gcc", "--variance-weight", 1], "--variance-weight does not apply"),
         (["--batch", 10**9], "memory"),
         (["--method", "best"], "gal-tv"),
     ],
