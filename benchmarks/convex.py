@@ -40,7 +40,7 @@ def run(data: Path | None) -> Iterator[Figure]:
                 break
     for solver, taken in times.items():
         yield Figure(
-            f"{solver} through cvxpy, stopped once slower than another, N = {_USERS}, K = {_GAMES} (s)",
+            f"{solver} at N = {_USERS}, K = {_GAMES}, stopped once slower than another (s)",
             taken,
         )
     for tolerance in (0.1, 0.03, 0.01, *_TOLERANCES):

@@ -27,7 +27,7 @@ from netgame.game.quadratic import QuadraticGame
 from netgame.game.simulate import simulate_game
 from netgame.game.solve import Equilibrium, solve_game
 from netgame.game.spectrum import spectral_radius
-from netgame.identify.nonnegative import recover_nonnegative
+from netgame.identify.nonnegative import recover_non_negative
 from netgame.identify.ranges import feasible_ranges
 from netgame.identify.recovery import Recovery, recover_weights
 from netgame.identify.verdict import Identification, identify_ties
@@ -150,7 +150,7 @@ __all__ = [
     "read_node_rows",
     "read_records",
     "read_yelp",
-    "recover_nonnegative",
+    "recover_non_negative",
     "recover_weights",
     "release",
     "return_on_attack",

@@ -1,5 +1,6 @@
 import json
 import os
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def netgame(capsys, tmp_path, monkeypatch):
         return Outcome(code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """Releases take no seed, so a test that judges their noise replaces the system's entropy."""
+    monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def test_version(netgame):
     assert netgame("--version").out == f"netgame {ng.__version__}\n"
 
 
-def test_the_demos_release_leaks_less_and_its_files_hold_together(netgame):
+def test_the_demos_release_leaks_less_and_its_files_hold_together(netgame, seeded_noise):
     record = netgame("demo", "--out", "demo", "--json").json
     assert record["before"]["precision"] > 2 * record["after"]["precision"]
     verify_release(ng.read_card("demo/release"), "demo/release/release.csv")

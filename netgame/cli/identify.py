@@ -144,11 +144,11 @@ class _Outputs:
 
 def _add_non_negative(record: dict[str, Any], recovery: "Recovery", pairs: Any) -> Any:
     """Record what weights ≥ 0 fix. Returns the table of pairs, if any, with those marked."""
-    from netgame.identify.nonnegative import recover_nonnegative
+    from netgame.identify.nonnegative import recover_non_negative
     from netgame.workflows.identify import with_pinned
 
     with _unless_too_large(record, "non_negative"), progress_bars() as progress:
-        beyond_rank = recover_nonnegative(recovery, progress=progress)
+        beyond_rank = recover_non_negative(recovery, progress=progress)
         record["non_negative"] = beyond_rank.summary()
         if pairs is not None:
             pairs = with_pinned(pairs, beyond_rank)

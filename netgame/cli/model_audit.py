@@ -6,31 +6,35 @@ from typing import Annotated, Any
 import typer
 
 from netgame.cli.console import progress_bars, show_result
-from netgame.cli.options import Json, Seed, refuse_flags
+from netgame.cli.options import Json, Seed, path_option, refuse_flags
 from netgame.cli.reading import Decimal, GraphFlags, with_reading_flags
-
-
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
 
 
 @with_reading_flags
 def audit(
     truth: Annotated[Path, typer.Argument(metavar="GRAPH", help="The true ties.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
-    posteriors: Annotated[Path | None, _file("A row a user: id, class probabilities.")] = None,
-    embeddings: Annotated[Path | None, _file("A row a user: id, any other output.")] = None,
-    labels: Annotated[Path | None, _file("Users' classes, to train a small GCN and audit.")] = None,
-    features: Annotated[Path | None, _file("That GCN's input; by default degree bins.")] = None,
-    shadow: Annotated[Path | None, _file("A similar graph that the outsider knows.")] = None,
-    shadow_posteriors: Annotated[Path | None, _file("As --posteriors, for --shadow.")] = None,
-    shadow_embeddings: Annotated[Path | None, _file("As --embeddings, for --shadow.")] = None,
-    shadow_labels: Annotated[Path | None, _file("As --labels, for --shadow.")] = None,
-    shadow_features: Annotated[Path | None, _file("As --features, for --shadow.")] = None,
+    posteriors: Annotated[
+        Path | None, path_option("A row a user: id, class probabilities.")
+    ] = None,
+    embeddings: Annotated[Path | None, path_option("A row a user: id, any other output.")] = None,
+    labels: Annotated[
+        Path | None, path_option("Users' classes, to train a small GCN and audit.")
+    ] = None,
+    features: Annotated[
+        Path | None, path_option("That GCN's input; by default degree bins.")
+    ] = None,
+    shadow: Annotated[Path | None, path_option("A similar graph that the outsider knows.")] = None,
+    shadow_posteriors: Annotated[Path | None, path_option("As --posteriors, for --shadow.")] = None,
+    shadow_embeddings: Annotated[Path | None, path_option("As --embeddings, for --shadow.")] = None,
+    shadow_labels: Annotated[Path | None, path_option("As --labels, for --shadow.")] = None,
+    shadow_features: Annotated[Path | None, path_option("As --features, for --shadow.")] = None,
     leak_rate: Annotated[float, typer.Option(help="Share of the ties the outsider knows.")] = 0.3,
     linkthief: Annotated[bool, typer.Option(help="Whether to run the slowest method.")] = True,
     sample: Annotated[int, typer.Option(help="Most non-ties to test on.")] = 50_000,
-    ids: Annotated[Path | None, _file("The user of each row of a bare matrix, in order.")] = None,
+    ids: Annotated[
+        Path | None, path_option("The user of each row of a bare matrix, in order.")
+    ] = None,
     positional: Annotated[
         bool, typer.Option("--positional", help="A bare matrix's users really are 0, 1, 2, ….")
     ] = False,

@@ -79,7 +79,7 @@ class NonnegativeRecovery:
         return f"NonnegativeRecovery({self.reason or counts})"
 
 
-def recover_nonnegative(
+def recover_non_negative(
     recovery: Recovery, *, progress: Progress = no_progress
 ) -> NonnegativeRecovery:
     """Pin the undetermined pairs that have one value in every graph with G ≥ 0.

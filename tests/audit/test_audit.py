@@ -75,7 +75,7 @@ def test_own_functions_are_judged_and_a_failing_one_is_listed(platform):
 
 
 @pytest.mark.parametrize("mechanism", [ng.Reassign(epsilon=8), ng.Direct(tau=0.02)])
-def test_a_release_is_audited_with_its_utility(platform, mechanism):
+def test_a_release_is_audited_with_its_utility(platform, mechanism, seeded_noise):
     made = ng.release(platform.actions, mechanism, ids_are_public=True)
     audit = ng.audit_ties(made, platform.graph, original=platform.actions, known=0, **QUICK)
     assert audit.leak_found
@@ -124,7 +124,7 @@ class TestCommand:
         assert named["estimators"]["shared"]["auc"] == plain["estimators"]["shared"]["auc"]
 
     @pytest.mark.parametrize("card", [[], ["--card", "made/card.json"]])
-    def test_a_released_graph_is_audited_as_a_graph(self, netgame, card):
+    def test_a_released_graph_is_audited_as_a_graph(self, netgame, card, seeded_noise):
         flags = ["--mechanism", "edgerand", "--epsilon", 12, "--ids-are-public", "--out", "made"]
         netgame("release", "graph", "g.csv", *flags)
         assert (

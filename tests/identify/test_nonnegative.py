@@ -6,7 +6,7 @@ import pytest
 
 from netgame.core.errors import TooLargeError
 from netgame.identify import nonnegative, open_pairs
-from netgame.identify.nonnegative import recover_nonnegative
+from netgame.identify.nonnegative import recover_non_negative
 from netgame.identify.verdict import UNDETERMINED
 from tests.identify.cone_cases import case_on, negative_case, random_case
 
@@ -24,21 +24,21 @@ def test_pins_exactly_the_pairs_whose_range_is_a_point(seed, monkeypatch):
     expected = (high - low < 1e-6) & (
         recovery.identification.status_matrix()[upper] == UNDETERMINED
     )
-    result = recover_nonnegative(recovery)
+    result = recover_non_negative(recovery)
     assert result.reason is None
     assert result.pinned[upper].tolist() == expected.tolist()
     np.testing.assert_allclose(
         result.weights[result.pinned], case.weights[result.pinned], atol=1e-7
     )
     monkeypatch.setattr(nonnegative, "MAX_JOINT_CELLS", -1)
-    assert not (recover_nonnegative(recovery).pinned[upper] & ~expected).any()
+    assert not (recover_non_negative(recovery).pinned[upper] & ~expected).any()
 
 
 def test_a_sparse_graph_is_recovered_far_below_full_rank():
     case = scale_free(80, 22)
     case.actions = np.abs(case.actions)
     recovery = case.recovery()
-    result = recover_nonnegative(recovery)
+    result = recover_non_negative(recovery)
     assert not recovery.identification.identifiable
     np.testing.assert_allclose(result.weights, case.weights, atol=1e-8)
     summary = json.loads(json.dumps(result.summary()))
@@ -49,7 +49,7 @@ def test_a_sparse_graph_is_recovered_far_below_full_rank():
 
 def test_estimates_find_a_sparse_graph_that_is_not_the_only_solution():
     case = scale_free(100, 28)  # actions of both signs let non-negative weights cancel
-    result = recover_nonnegative(case.recovery())
+    result = recover_non_negative(case.recovery())
     np.testing.assert_allclose(result.weights, case.weights, atol=1e-8)
     assert result.estimates_fit
     assert (result.pinned_pairs, result.estimated_ties) == (0, case.weights.sum() / 2)
@@ -58,13 +58,13 @@ def test_estimates_find_a_sparse_graph_that_is_not_the_only_solution():
 def test_dependent_games_add_no_equations():
     case = case_on(1 - np.eye(5), 1, np.random.default_rng(0))
     case.actions = case.actions * [1.0, 2.0, 3.0, 4.0]
-    pinned = recover_nonnegative(case.recovery()).pinned[np.triu_indices(5, 1)]
+    pinned = recover_non_negative(case.recovery()).pinned[np.triu_indices(5, 1)]
     assert pinned.tolist() == (np.diff(case.ranges())[:, 0] < 1e-6).tolist()
 
 
 def test_estimates_fit_the_actions_but_are_not_certified():
     case = case_on(1 - np.eye(8), 2, np.random.default_rng(0))
-    result = recover_nonnegative(case.recovery())
+    result = recover_non_negative(case.recovery())
     assert result.weights.min() >= 0
     np.testing.assert_allclose(
         result.weights @ case.actions, case.weights @ case.actions, atol=1e-7
@@ -75,7 +75,7 @@ def test_estimates_fit_the_actions_but_are_not_certified():
 
 @pytest.mark.parametrize("games", [2, 6])
 def test_says_when_no_non_negative_graph_fits(games):
-    result = recover_nonnegative(negative_case(games).recovery())
+    result = recover_non_negative(negative_case(games).recovery())
     assert "negative weight" in result.reason
     assert result.to_frame().empty
     assert not result.summary()["certified"]
@@ -84,4 +84,4 @@ def test_says_when_no_non_negative_graph_fits(games):
 def test_refuses_past_the_work_limit(monkeypatch):
     monkeypatch.setattr(open_pairs, "MAX_ROW_WORK", 100)
     with pytest.raises(TooLargeError, match="fewer users"):
-        recover_nonnegative(scale_free(20, 4).recovery())
+        recover_non_negative(scale_free(20, 4).recovery())

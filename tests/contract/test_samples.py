@@ -1,0 +1,58 @@
+"""Files that earlier releases stored still open whole. A sample is never edited."""
+
+import shutil
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import netgame as ng
+from netgame.workflows.publish import verify_release
+
+
+@pytest.fixture(autouse=True)
+def version_1(netgame, tmp_path):
+    shutil.copytree(Path(__file__).parent / "samples/1", tmp_path, dirs_exist_ok=True)
+
+
+def test_a_game_folder():
+    game = ng.read_game("game")
+    assert (game.beta, game.origin, game.transform) == (0.25, "fitted", "log1p")
+    assert (game.non_negative, game.row_normalised) == (True, False)
+    assert game.graph.to_frame().values.tolist() == [["007", "=1+1", 0.5], ["=1+1", "ann", 1.0]]
+    assert game.benefits.to_frame().loc["ann"].to_dict() == {"jazz": 0.1, "rock": -2.0}
+
+
+@pytest.mark.parametrize("format", ["csv", "npy", "parquet"])
+def test_a_release_and_its_card(format):
+    card = ng.read_card(format)
+    verify_release(card, f"{format}/release.{format}")
+    assert (card.formal, card.unit, card.epsilon, card.delta) == (True, "entry", 0.1, 1e-6)
+    assert card.bounds == {"value_min": 0, "value_max": 5}
+    assert card.scale == pytest.approx(5 * 36.30469043)
+    table = ng.read_actions(f"{format}/release.{format}")
+    assert (list(table.users), list(table.items)) == (["007", "=1+1", "ann"], ["jazz", "rock"])
+
+
+def test_a_ledger_keeps_its_charges_and_its_limit():
+    ledger, card = ng.Ledger("budget.json"), ng.read_card("csv")
+    state = ledger.read()
+    assert (state.spent.epsilon, state.spent.delta) == (Decimal("0.3"), Decimal("3e-6"))
+    assert (len(state.charges), state.unit) == (3, "entry")
+    assert ledger.charge(card).remaining.epsilon == 0
+    with pytest.raises(ng.BudgetError):
+        ledger.charge(card)
+
+
+def test_a_checkpoint_is_resumed(netgame):
+    outcome = netgame("learn", "table.csv", "--checkpoint", "fit.npz", "--out", "again.csv")
+    assert "after round 3" in outcome.err
+    assert Path("again.csv").read_text() == Path("ties.csv").read_text()
+
+
+def test_an_encoder_gives_the_same_embeddings(netgame):
+    assert netgame("model", "embed", "encoder", "game/graph.csv", "--out", "again.csv").code == 0
+    assert not ng.read_encoder("encoder").card.formal
+    again, stored = (ng.read_actions(name).to_numpy() for name in ("again.csv", "embeddings.csv"))
+    np.testing.assert_allclose(again, stored, atol=1e-4)
