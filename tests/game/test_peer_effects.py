@@ -107,7 +107,7 @@ class TestCommand:
         ("arguments", "message"),
         [
             (["none.csv"], "no ties"),
-            (["g.csv", "--covariates", "collinear.csv"], "'both' is collinear"),
+            (["g.csv", "--covariates", "collinear.csv"], "'pay' is collinear"),
             (["g.csv", "--covariates", "short.csv"], "not in the covariates"),
             (["g.csv", "--covariates", "x.csv", "--effects", "user"], "absorb"),
         ],

@@ -223,5 +223,8 @@ def test_settings_that_need_every_pair_are_refused(netgame, table_file, tmp_path
 def test_lastfm_keeps_the_dense_precision(data):
     actions = ng.read_actions(data / "lastfm" / "user_artists.dat")
     truth = ng.read_graph(data / "lastfm" / "user_friends.dat").aligned(actions.users)
-    i, j, _ = top_pairs(ng.learn_ties(actions, candidates="on").fit, actions.users, 1000)
-    assert np.mean(truth.weights[i, j] > 0) >= 0.95 * 0.252
+    found = {}
+    for candidates in ("on", "off"):
+        i, j, _ = top_pairs(ng.learn_ties(actions, candidates=candidates).fit, actions.users, 1000)
+        found[candidates] = np.sum(truth.weights[i, j] > 0)
+    assert found["on"] >= 0.95 * found["off"]

@@ -126,9 +126,9 @@ def test_unusable_input_is_refused(table, estimator, message):
         ng.learn_ties(table, estimator)
 
 
-def test_a_table_too_large_for_hnl_is_refused_before_any_work():
-    with pytest.raises(ng.TooLargeError, match=r"GB.*adamic-adar"):
-        ng.learn_ties(sparse.eye_array(120_000))
+def test_a_table_too_large_for_dense_hnl_is_refused_before_any_work():
+    with pytest.raises(ng.TooLargeError, match=r"GB.*(adamic-adar|--candidates)"):
+        ng.learn_ties(sparse.eye_array(120_000), candidates="off")
 
 
 @pytest.mark.parametrize("users", [20, 200])

@@ -388,5 +388,10 @@ def test_ctrl_c_inside_a_query_is_a_keyboard_interrupt(tmp_path):
             threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
             database.execute("CREATE TABLE t AS SELECT sum(hash(range)) FROM range(1e10::BIGINT)")
 
-    with pytest.raises(KeyboardInterrupt):
-        interrupt_a_long_query()
+    # A shell starts its background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interrupt_a_long_query()
+    finally:
+        signal.signal(signal.SIGINT, inherited)
