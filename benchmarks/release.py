@@ -2,7 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,8 @@ def _full_size_seconds() -> float:
         flags = "--mechanism direct --unit entry --epsilon 1 --delta 1e-6 --ids-are-public"
         flags += " --value-min 0 --value-max 1021 --format npy"
         command = ["release", "actions", f"{folder}/actions.csv", "--out", f"{folder}/out"]
-        taken = seconds(lambda: run_command([*command, *flags.split()]))
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            taken = seconds(lambda: run_command([*command, *flags.split()]))
         np.load(f"{folder}/out/release.npy", mmap_mode="r")
         return taken
 
