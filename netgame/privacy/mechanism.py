@@ -78,7 +78,7 @@ class Plan:
     """Validates, clips and fits, and draws no noise. Every refusal of the data happens here.
 
     It is given a `QuadraticGame`, `Actions`, `Records` or `Graph` that is on exactly the public
-    ids, in their canonical order.
+    ids, in their canonical order. Under the unit `person`, records come as `People`.
     """
     data_range: float | None = None  # the width that the bounds allow the noised values
     drowned: bool = False  # whether the noise will leave nothing usable

@@ -37,6 +37,7 @@ from netgame.privacy.id_lists import (
     require_plain_order,
 )
 from netgame.privacy.mechanism import MOST_DELTA, Draw, Facts, Mechanism, Plan
+from netgame.privacy.people import People
 from netgame.privacy.registry import mechanism_option, procedure_for
 
 if TYPE_CHECKING:  # the games' code loads SciPy's solvers, which a table's release does without
@@ -225,7 +226,8 @@ class Request:
             times = records.times if "time" in procedure.keeps else None
             extra = {name: records.extra[name] for name in procedure.keeps if name in records.extra}
             records = replace(records, times=times, extra=extra)
-            return plan.prepare(records_on(records, self.users, self.items))
+            listed = records_on(records, self.users, self.items)
+            return plan.prepare(People.of(listed) if "person" in procedure.units else listed)
         table = Actions.merged(data) if isinstance(data, Records) else data
         return plan.prepare(actions_on(table, self.users, self.items))
 

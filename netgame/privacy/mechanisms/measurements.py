@@ -20,6 +20,7 @@ from netgame.privacy.calibration import gaussian_epsilon, round_up
 from netgame.privacy.card import Card
 from netgame.privacy.mechanism import Bounds, Facts, Mechanism
 from netgame.privacy.noise import Noise, calibrated_noise
+from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy
 
 MOST_NAMED = 100  # items that one person can put forward, when there is no catalogue
@@ -123,16 +124,16 @@ class Budget:
             calibration=self.noise.calibration,
         )
 
-    def item_scores(self, table: sparse.csr_array) -> np.ndarray:
+    def item_scores(self, table: Rows) -> np.ndarray:
         """The exact sums that `Stages.likely_items` measures. It tells the owner what they need."""
         if (least := self.least_people) is None:
-            return unit_sums(table)
+            return table.summed(unit_sums)
         log.info(
             f"Without {option('items')}, an item is released only if about {least:,} people have "
             f"it and no other, or {3 * least:,} who have nine items each, or {10 * least:,} with "
             "a hundred."
         )
-        return unit_sums(_at_most(table, MOST_NAMED))
+        return table.summed(_named_sums)
 
 
 class Stages:
@@ -165,15 +166,13 @@ class Stages:
         passed = scores > threshold(self.scale(_CHOICE_SHARE), delta)
         return named[passed], scores[passed], self.scale(_CHOICE_SHARE)
 
-    def lengths(self, rows: sparse.csr_array, tops: np.ndarray, share: float) -> np.ndarray:
+    def lengths(self, rows: Rows, tops: np.ndarray, share: float) -> np.ndarray:
         """How many people have up to each of `tops` items. A count within the noise becomes 0.
 
         A stray bin of long rows would outweigh all the real ones, so a run of bins stays only if
         one of them is beyond doubt, or the fullest.
         """
-        lengths = np.diff(rows.indptr)
-        counts = np.bincount(np.searchsorted(tops, lengths[lengths > 0]), minlength=len(tops))
-        noisy, scale = self.measure(counts, share), self.scale(share)
+        noisy, scale = self.measure(rows.summed(length_counts, tops), share), self.scale(share)
         runs = np.cumsum(noisy <= 2 * scale)
         is_real = np.isin(runs, runs[noisy >= min(4 * scale, noisy.max())])
         return np.where(is_real & (noisy > 2 * scale), noisy, 0)
@@ -195,26 +194,22 @@ class Values:
     def measured(
         cls,
         stages: Stages,
-        rows: sparse.csr_array,
-        weights: np.ndarray,
+        rows: Rows,
+        weights: Callable[[sparse.csr_array], np.ndarray],
         low: float,
         high: float,
         share: float,
     ) -> "Values":
         """Spend `share` on a table from `table_of`, with these `weights` for its people."""
         levels, spread_share = _levels(low, high), share * _SPREAD_SHARE
-        noisy = stages.measure(_spread(rows, levels), spread_share)
+        noisy = stages.measure(rows.summed(_spread, levels), spread_share)
         has_unrated = bool(noisy[-1] > _STANDS_OUT * stages.scale(spread_share))
         spread = np.where(noisy[:-1] > stages.scale(spread_share), noisy[:-1], 0) + 1e-9
         shares = spread / spread.sum()
         mean = float(levels @ shares)
         reach, rest = max(mean - low, high - mean), min(share - spread_share, stages.left)
-        # A record is in one of the two sums, never both, so together they cost no more than one.
-        sums = [
-            weighted_sums(rows, weights, np.nan_to_num((rows.data - mean) / reach)),
-            weighted_sums(rows, weights, np.isnan(rows.data)),
-        ]
-        departures, unrated = reach * stages.measure(np.array(sums), rest)
+        sums = rows.summed(_departures, weights, mean, reach)
+        departures, unrated = reach * stages.measure(sums, rest)
         scale = reach * stages.scale(rest)
         return cls(levels, shares, departures, unrated, reach, scale, has_unrated)
 
@@ -263,23 +258,34 @@ def highest(scores: np.ndarray, count: int) -> np.ndarray:
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
-def table_of(records: Records, bounds: Bounds) -> sparse.csr_array:
-    """A CSR row for each person, with a cell for each of their items.
+def table_of(people: People, bounds: Bounds) -> Rows:
+    """A row for each person, with a cell for each of their items.
 
     A cell holds the mean of its values within the bounds, or NaN if it has none.
     """
     low, high = bounds.value_min, bounds.value_max
+    if low is not None and high is not None:
+        outside, total = people.parts.summed(_count_outside, low, high)
+        if outside:
+            log.warning(
+                f"{outside:,} of {total:,} values are missing or lie outside {low:g} to {high:g}. "
+                "Their records count, but no mean includes them. Keep these numbers private."
+            )
+    return people.rows(len(people.items), _table_of, low, high)
+
+
+def _count_outside(records: Records, low: float, high: float) -> np.ndarray:
+    within = np.count_nonzero((low <= records.values) & (records.values <= high))
+    return np.array([len(records) - within, len(records)])
+
+
+def _table_of(records: Records, low: float | None, high: float | None) -> sparse.csr_array:
     with quietly():  # its notice of merged repeats names a flag that does not apply here
         if low is None or high is None:
             return replace(records, values=np.full(len(records), np.nan)).to_matrix()
         is_within = (low <= records.values) & (records.values <= high)
         table = replace(records, values=np.where(is_within, records.values, 0)).to_matrix()
         if not is_within.all():
-            log.warning(
-                f"{np.count_nonzero(~is_within):,} of {len(records):,} values are missing or lie "
-                f"outside {low:g} to {high:g}. Their records count, but no mean includes them. "
-                "Keep these numbers private."
-            )
             shares = replace(records, values=is_within.astype(float)).to_matrix().data
             table = with_data(table, table.data / np.where(shares > 0, shares, np.nan))
     return with_data(table, table.data.clip(low, high))  # a mean can round past its terms
@@ -307,6 +313,30 @@ def weighted_sums(
 def unit_sums(rows: sparse.csr_array) -> np.ndarray:
     """Σ x/√d, over people whose d items are marked by x."""
     return weighted_sums(rows, unit_weights(rows))
+
+
+def length_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
+    """How many people have at least one column, and up to each of `tops`."""
+    lengths = np.diff(rows.indptr)
+    return np.bincount(np.searchsorted(tops, lengths[lengths > 0]), minlength=len(tops))
+
+
+def _named_sums(rows: sparse.csr_array) -> np.ndarray:
+    return unit_sums(_at_most(rows, MOST_NAMED))
+
+
+def _departures(
+    rows: sparse.csr_array,
+    weights: Callable[[sparse.csr_array], np.ndarray],
+    mean: float,
+    reach: float,
+) -> np.ndarray:
+    """Each column's departure from the mean, and its records without a value.
+
+    A record is in one of the two sums, never both, so together they cost no more than one.
+    """
+    terms = np.nan_to_num((rows.data - mean) / reach), np.isnan(rows.data)
+    return np.array([weighted_sums(rows, weights(rows), term) for term in terms])
 
 
 def _at_most(rows: sparse.csr_array, count: int) -> sparse.csr_array:

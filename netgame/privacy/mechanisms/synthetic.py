@@ -24,11 +24,13 @@ from netgame.privacy.mechanisms.measurements import (
     Values,
     cut,
     highest,
+    length_counts,
     strengths,
     table_of,
     unit_sums,
     unit_weights,
 )
+from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy, random_words, system_entropy
 
 _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
@@ -81,8 +83,8 @@ class Synthetic(Mechanism):
             "A made-up row can equal a real one by chance. That does not show that it was there."
         )
 
-        def prepare(records: Records) -> Draw:
-            table, items = table_of(records, self.bounds), records.items
+        def prepare(people: People) -> Draw:
+            table, items = table_of(people, self.bounds), people.items
             scores = budget.item_scores(table)
 
             def draw(entropy: Entropy = system_entropy) -> Records:
@@ -100,19 +102,19 @@ class Synthetic(Mechanism):
 
 
 def _drawn(
-    table: sparse.csr_array, scores: np.ndarray, items: pd.Index, stages: Stages, bounds: Bounds
+    table: Rows, scores: np.ndarray, items: pd.Index, stages: Stages, bounds: Bounds
 ) -> Records:
     random = np.random.default_rng(random_words(4, stages.entropy))  # for the fit alone
     chosen, popularity = _popular_items(table, scores, stages)
     if not len(chosen):
         return Records.from_columns([], [])
-    rows, values = table[:, chosen], None
+    rows, values = table.columns(chosen), None
     tops = 2 ** np.arange(math.ceil(math.log2(len(chosen))) + 1)
     lengths = stages.lengths(rows, tops, _LENGTH_SHARE)
     low, high = bounds.value_min, bounds.value_max
     if low is not None and high is not None:
-        values = Values.measured(stages, rows, unit_weights(rows), low, high, _VALUE_SHARE)
-    together = stages.measure(_together(rows), stages.left)
+        values = Values.measured(stages, rows, unit_weights, low, high, _VALUE_SHARE)
+    together = stages.measure(rows.summed(_together), stages.left)
     made = made_up_rows((together + together.T) / 2, popularity, lengths, random)
     users = pd.Index([f"made-up-{number}" for number in range(made.shape[0])], dtype=object)
     records = Records(entry_rows(made), made.indices, made.data, users, items[chosen])
@@ -122,16 +124,14 @@ def _drawn(
     return replace(records, values=values.drawn(means, made.indices, random))
 
 
-def _popular_items(
-    table: sparse.csr_array, sums: np.ndarray, stages: Stages
-) -> tuple[np.ndarray, np.ndarray]:
+def _popular_items(table: Rows, sums: np.ndarray, stages: Stages) -> tuple[np.ndarray, np.ndarray]:
     """The columns to make up rows on. The more people there are for the noise, the more of them."""
-    people = stages.measure(np.array([np.count_nonzero(np.diff(table.indptr))]), _COUNT_SHARE)[0]
+    people = stages.measure(table.summed(length_counts, [table.width]), _COUNT_SHARE)[0]
     depth = math.sqrt(max(people / stages.budget.noise.scale, 1))
     wanted = int(np.clip(8 * depth, 30, max(30, math.sqrt(memory_budget() / _BYTES_PER_PAIR))))
     share = float(np.clip(2.8 / depth, 0.025, 0.15))
-    kept, first, _ = stages.likely_items(sums, share, max(table.shape[1] // 8, 2 * wanted, 500))
-    scores = (first + stages.measure(unit_sums(table[:, kept]), share)) / 2
+    kept, first, _ = stages.likely_items(sums, share, max(table.width // 8, 2 * wanted, 500))
+    scores = (first + stages.measure(table.columns(kept).summed(unit_sums), share)) / 2
     best = highest(scores, wanted)
     return kept[best], np.maximum(scores[best], 1e-3)
 

@@ -7,6 +7,7 @@ of it. docs/methods/guarantees.md has the proof.
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from netgame.privacy.mechanisms.measurements import (
     unit_sums,
     weighted_sums,
 )
+from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy, system_entropy
 
 _LEVEL, _Z = 0.95, 1.96  # of the intervals
@@ -85,20 +87,21 @@ class Totals(Mechanism):
         budget, step = Budget.of(self, facts, ("time_step",)), self.time_step or "month"
         require_choice("time_step", step, TIME_STEPS)
 
-        def prepare(records: Records) -> Draw:
-            if self.time_step and records.times is None:
+        def prepare(people: People) -> Draw:
+            if self.time_step and not people.has_times:
                 raise InputError(
                     f"{option_name('time_step')} needs a column of times. Name it with "
                     f"{option('time')}."
                 )
-            table = table_of(records, self.bounds)
+            table = table_of(people, self.bounds)
             scores = budget.item_scores(table)
-            periods = None if records.times is None else _by_period(records, step)
+            periods = np.arange(*_CALENDAR, dtype=f"datetime64[{TIME_STEPS[step]}]")
+            timed = [people.rows(len(periods), _by_period, periods)] if people.has_times else []
 
             def draw(entropy: Entropy = system_entropy) -> pd.DataFrame:
                 stages = Stages(budget, entropy)
-                active = [] if periods is None else [_periods(*periods, stages)]
-                items = _items(table, scores, records.items, stages, self.bounds)
+                active = [_periods(rows, periods, stages) for rows in timed]
+                items = _items(table, scores, people.items, stages, self.bounds)
                 return pd.concat([items, *active], ignore_index=True)
 
             return draw
@@ -113,58 +116,57 @@ class Totals(Mechanism):
 
 
 def _items(
-    table: sparse.csr_array, sums: np.ndarray, items: pd.Index, stages: Stages, bounds: Bounds
+    table: Rows, sums: np.ndarray, items: pd.Index, stages: Stages, bounds: Bounds
 ) -> pd.DataFrame:
     kept, scores, scale = _listed(table, sums, stages)
     if not len(kept):
         return pd.DataFrame(columns=["item", "count", "count_low", "count_high"])
-    rows, low, high = table[:, kept], bounds.value_min, bounds.value_max
+    rows, low, high = table.columns(kept), bounds.value_min, bounds.value_max
     counts = Counts.measured(stages, rows, stages.left * (1 if low is None else 1 - _VALUE_SHARE))
     # The rounds that chose the items flatter the lucky ones, so they have no part in the intervals.
     frame = counts.frame(counts.best(scores, scale))
     frame.insert(0, "item", items[kept])
     if low is not None and high is not None:
-        values = Values.measured(stages, rows, counts.weights(rows), low, high, stages.left)
+        values = Values.measured(
+            stages, rows, partial(_weights, limit=counts.limit), low, high, stages.left
+        )
         lower, upper = _mean_intervals(values, counts)
         best = values.item_means(counts.people / counts.unit).clip(lower, upper)
         frame = frame.assign(mean=best, mean_low=lower, mean_high=upper)
     return frame.sort_values("count", ascending=False, kind="stable")
 
 
-def _listed(
-    table: sparse.csr_array, sums: np.ndarray, stages: Stages
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _listed(table: Rows, sums: np.ndarray, stages: Stages) -> tuple[np.ndarray, np.ndarray, float]:
     """As `Stages.likely_items`. Where most are within the noise, a second round narrows them down,
     which shortens people's rows and so the intervals."""
-    most = max(table.shape[1] // 8, _FEWEST_LISTED)
+    most = max(table.width // 8, _FEWEST_LISTED)
     kept, first, scale = stages.likely_items(sums, _CHOICE_SHARE, most)
     if len(kept) <= _FEWEST_LISTED or np.median(first) > _ITEM_STANDS_OUT * scale:
         return kept, first, scale
-    second = stages.measure(unit_sums(table[:, kept]), _NARROWING_SHARE)
+    second = stages.measure(table.columns(kept).summed(unit_sums), _NARROWING_SHARE)
     shares = [_CHOICE_SHARE, _NARROWING_SHARE]
     scores, scale = np.average([first, second], axis=0, weights=shares), stages.scale(sum(shares))
     best = highest(scores, max(int(np.sum(scores > _ITEM_STANDS_OUT * scale)), _FEWEST_LISTED))
     return kept[best], scores[best], scale
 
 
-def _by_period(records: Records, step: str) -> tuple[sparse.csr_array, np.ndarray]:
-    """People × periods, with a cell where they were active; and the periods."""
-    periods = np.arange(*_CALENDAR, dtype=f"datetime64[{TIME_STEPS[step]}]")
+def _by_period(records: Records, periods: np.ndarray) -> sparse.csr_array:
+    """People × periods, with a cell where they were active."""
     starts = np.r_[periods, periods[-1] + 1].astype("datetime64[s]").astype(np.float64)
     place = np.searchsorted(starts, np.asarray(records.times), side="right") - 1
     inside = (place >= 0) & (place < len(periods))
     cells = np.ones(inside.sum()), (records.rows[inside], place[inside])
-    return sparse.csr_array(cells, (len(records.users), len(periods))), periods
+    return sparse.csr_array(cells, (len(records.users), len(periods)))
 
 
-def _periods(rows: sparse.csr_array, periods: np.ndarray, stages: Stages) -> pd.DataFrame:
+def _periods(rows: Rows, periods: np.ndarray, stages: Stages) -> pd.DataFrame:
     """From the first period to the last that stands out, in a round apart from their counts."""
-    scores = stages.measure(unit_sums(rows), _SPAN_SHARE)
+    scores = stages.measure(rows.summed(unit_sums), _SPAN_SHARE)
     busy = np.flatnonzero(scores > _PERIOD_STANDS_OUT * stages.scale(_SPAN_SHARE))
     if not len(busy):
         return pd.DataFrame({"period": pd.Series(dtype=str)})
-    span = slice(busy[0], busy[-1] + 1)
-    counts = Counts.measured(stages, rows[:, span], _PERIOD_SHARE)
+    span = np.arange(busy[0], busy[-1] + 1)
+    counts = Counts.measured(stages, rows.columns(span), _PERIOD_SHARE)
     return counts.frame(counts.people).assign(period=periods[span].astype(str))
 
 
@@ -179,28 +181,24 @@ class Counts:
     noise: float  # the standard deviation of `lost` and `spare`
 
     @classmethod
-    def measured(cls, stages: Stages, rows: sparse.csr_array, share: float) -> "Counts":
-        """Spend `share` on the columns of a CSR table with a row for each person."""
+    def measured(cls, stages: Stages, rows: Rows, share: float) -> "Counts":
+        """Spend `share` on the columns of a table with a row for each person."""
         limit = _limit(stages, rows, share)
         rest = min(share * (1 - _LENGTH_SHARE), stages.left)
         people, spare, lost = np.split(
-            stages.measure(count_sums(rows, limit), rest), [rows.shape[1], -1]
+            stages.measure(rows.summed(count_sums, limit), rest), [rows.width, -1]
         )
         return cls(people * math.sqrt(limit), float(lost[0]), spare, limit, stages.scale(rest))
 
     @property
     def unit(self) -> float:
-        """People for each 1 of a sum under `weights`."""
+        """People for each 1 of a sum under `_weights`."""
         return math.sqrt(self.limit)
 
     @property
     def scale(self) -> float:
         """The standard deviation of `people`."""
         return self.unit * self.noise
-
-    def weights(self, rows: sparse.csr_array) -> np.ndarray:
-        """Each person's weight in these counts, for other sums that are to match them."""
-        return _counted_as(np.diff(rows.indptr), self.limit) / self.unit
 
     def frame(self, best: np.ndarray) -> pd.DataFrame:
         """The estimates `best` with 95% intervals, on which they have no bearing."""
@@ -246,13 +244,18 @@ def count_sums(rows: sparse.csr_array, limit: float) -> np.ndarray:
     ]
 
 
+def _weights(rows: sparse.csr_array, limit: float) -> np.ndarray:
+    """Each person's weight in the counts, for other sums that are to match them."""
+    return _counted_as(np.diff(rows.indptr), limit) / math.sqrt(limit)
+
+
 def _counted_as(lengths: np.ndarray, limit: float | np.ndarray) -> np.ndarray:
     return np.asarray(np.minimum(2 * limit / (lengths + limit), 1))
 
 
-def _limit(stages: Stages, rows: sparse.csr_array, share: float) -> float:
+def _limit(stages: Stages, rows: Rows, share: float) -> float:
     """The least limit at which the loss is small beside the noise, by a noisy count of lengths."""
-    width = rows.shape[1]
+    width = rows.width
     steps = np.arange(2 * math.ceil(math.log2(width)) + 1)
     tops = np.unique(np.minimum(np.ceil(2 ** (steps / 2)), width))
     people = stages.lengths(rows, tops, share * _LENGTH_SHARE)
