@@ -38,7 +38,7 @@ _BOUNDS = {
 _PRICES = {"Price of an attack": "fixed_cost message_cost payoff success_rate"}
 _RULES = {"Rules of the game": "directed row_normalise non_negative"}
 _RELEASING = {
-    "Public ids, and the budget": "users items ids_are_public ledger label",
+    "Public ids, and the budget": "users items item_table item_group ids_are_public ledger label",
     **_BOUNDS,
     "Settings of this mechanism": "noise calibration sampler tau denoise transform beta "
     "time_step truth keep_records min_item_users",

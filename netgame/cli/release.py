@@ -29,6 +29,7 @@ from netgame.cli.release_flags import (
     GameOptions,
     GraphOptions,
     ItemsFile,
+    ItemTableFlags,
     ReleaseFlags,
 )
 from netgame.cli.release_text import (
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from netgame.privacy.card import Card
+    from netgame.privacy.id_lists import ItemTable
     from netgame.privacy.mechanism import Mechanism
 
 release = typer.Typer(no_args_is_help=True, help="Publish data with a stated privacy guarantee.")
@@ -100,6 +102,7 @@ def release_actions(
     *,
     flags: ReleaseFlags,
     own: ActionsOptions,
+    about_items: ItemTableFlags,
     table: TableFlags,
     graph: GraphFlags,
 ) -> None:
@@ -119,8 +122,9 @@ def release_actions(
         )
     if (truth := vars(own)["truth"]) is None and graph.as_words():
         raise InputError(f"{graph.as_words()[0]} applies only beside --truth. Leave it out.")
-    parts = {"table": _Part(actions, table)}
-    _run(_Source("actions", actions, parts, [actions, truth], items, truth_flags=graph), flags, own)
+    parts, files = {"table": _Part(actions, table)}, [actions, truth, about_items.item_table]
+    source = _Source("actions", actions, parts, files, items)
+    _run(replace(source, truth_flags=graph, about_items=about_items), flags, own)
 
 
 @release.command("graph", cls=ReleaseCommand)
@@ -169,6 +173,7 @@ class _Source:
     benefits: Path | None = None  # of a game
     beta: float | None = None  # likewise
     truth_flags: GraphFlags = field(default_factory=GraphFlags)
+    about_items: ItemTableFlags = field(default_factory=ItemTableFlags)
 
     def joined(self, read: Mapping[str, Any]) -> Any:
         """The input for the library, from what the parts hold."""
@@ -182,6 +187,7 @@ class _Source:
 def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     """Read the input, and make the release or its dry run."""
     from netgame.io.ids import read_ids
+    from netgame.privacy.id_lists import ItemTable
     from netgame.privacy.ledger import Ledger, check_label
     from netgame.privacy.mechanism import require_small_delta, settings_of
     from netgame.privacy.publish import Output
@@ -203,8 +209,11 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     if flags.dry_run and flags.epsilon is None and not options.get("tau"):
         raise InputError("Give --epsilon, the privacy loss that you accept.")
     users, items = (read_ids(path, keep_order=True).unique() if path else None for path in lists)
+    about = source.about_items
+    if item_table := ItemTable.given(about.item_table, about.item_group, items):
+        items = item_table.frame.index
     if flags.dry_run or settings is None or flags.out is None:
-        return _dry_run(source, users, items, settings, flags, options)
+        return _dry_run(source, users, items, item_table, settings, flags, options)
     read = {
         name: part.read(**reading_for(kind, settings, name), item_list=items)
         for name, part in source.parts.items()
@@ -218,6 +227,7 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
         settings,
         users=users,
         items=items,
+        item_table=item_table,
         ids_are_public=flags.ids_are_public,
         ledger=Ledger(flags.ledger) if flags.ledger else None,
         label=flags.label,
@@ -237,6 +247,7 @@ def _dry_run(
     source: _Source,
     users: "pd.Index | None",
     items: "pd.Index | None",
+    item_table: "ItemTable | None",
     settings: "Mechanism | None",
     flags: ReleaseFlags,
     options: dict[str, Any],
@@ -253,16 +264,16 @@ def _dry_run(
     if needs_input or all(part.path.exists() for part in source.parts.values()):
         source, read, reading = _tried_reading(source, items, settings)
     if needs_input:
-        request = Request.of(source.joined(read), users, items, flags.ids_are_public)
+        request = Request.of(source.joined(read), users, items, flags.ids_are_public, item_table)
         facts, needs_ids = request.facts, not (request.listed or request.ids_are_public)
     else:
-        facts, needs_ids = facts_of(users, items), False
+        facts, needs_ids = facts_of(users, items, item_table), False
     choices = []
     for choice in preview(options, facts):
         choices.append(shown := choice.to_record())
         if choice.plan:
             card = choice.plan.card
-            head, tail = _input_words(card, source), _output_words(card, flags, source.items)
+            head, tail = _input_words(card, source), _output_words(card, flags, source)
             shown["command"] = command_line(head, choice.mechanism, tail)
             shown |= ledger_answer(card, Ledger(flags.ledger) if flags.ledger else None)
             shown["delta_warning"] = delta_caveat(card)
@@ -347,7 +358,7 @@ def _input_words(card: "Card", source: _Source) -> list[Any]:
     return words[:place] + words[place + 2 :]
 
 
-def _output_words(card: "Card", flags: ReleaseFlags, items: Path | None) -> list[Any]:
+def _output_words(card: "Card", flags: ReleaseFlags, source: _Source) -> list[Any]:
     """The user's flags, less those that this release would refuse."""
     kept = ReleaseFlags(
         out=flags.out or Path("release"),
@@ -358,4 +369,5 @@ def _output_words(card: "Card", flags: ReleaseFlags, items: Path | None) -> list
         ids_are_public=flags.ids_are_public,
         pseudonyms=flags.pseudonyms and card.names_users,
     )
-    return [*kept.as_words(), "--items", items] if items else kept.as_words()
+    items = ["--items", source.items] if source.items else source.about_items.as_words()
+    return [*kept.as_words(), *items]

@@ -124,6 +124,19 @@ class ReleaseFlags(Flags):
         return {"epsilon": self.epsilon, "delta": self.delta, "unit": self.unit} | asdict(own)
 
 
+@dataclass(frozen=True)
+class ItemTableFlags(Flags):
+    """Public facts about a table's items."""
+
+    item_table: Annotated[
+        Path | None, path_option("Public facts about the items, id first; replaces --items.")
+    ] = None
+    item_group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Its column of groups; by default its only other."),
+    ] = None
+
+
 def _options_for(input: str) -> list[Option]:
     procedures = offered(input).values()
     return [option for one in procedures for option in one.options if option != DELTA]

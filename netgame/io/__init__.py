@@ -6,6 +6,7 @@ Reading takes three steps, whatever the input:
 2. `columns` says which column holds what. Under a guarantee `by_header` alone does.
 3. `assemble` reads each cell of those columns, with `parsing` and `times`.
 
-`tables`, `graphs`, `ids` and `node_tables` hold the readers that take these steps, and `given`
-applies them to the arguments of netgame's functions. `write` and `stored` write, through `saving`.
+`tables`, `graphs`, `ids`, `item_table` and `node_tables` hold the readers that take these steps,
+and `given` applies them to the arguments of netgame's functions. `write` and `stored` write,
+through `saving`.
 """

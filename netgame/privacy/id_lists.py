@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,43 @@ from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import log
-from netgame.options import option_name
+from netgame.io.item_table import read_item_table
+from netgame.options import option, option_name
 
 _LEAST_MATCHED = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class ItemTable:
+    """Public facts about the items. It serves as the catalogue."""
+
+    frame: pd.DataFrame  # as `read_item_table` gives it
+    group: str | None  # the column of the items' groups
+
+    @classmethod
+    def given(cls, source: Any, group: str | None, items: object) -> "ItemTable | None":
+        """From the arguments `item_table`, `item_group` and `items`."""
+        if source is None:
+            if group is not None:
+                raise InputError(
+                    f"{option_name('item_group')} names a column of {option_name('item_table')}. "
+                    "Give that too."
+                )
+            return None
+        if items is not None:
+            raise InputError(
+                f"{option_name('item_table')} is the catalogue already. Leave out "
+                f"{option('items')}, and keep only the rows of the items that you want."
+            )
+        frame = read_item_table(source)
+        if group is None:
+            return cls(frame, frame.columns[0] if len(frame.columns) == 1 else None)
+        if group not in frame.columns:
+            raise InputError(
+                f"{option_name('item_group')} is {group!r}, and the item table has no such column. "
+                f"Beside the ids it has: {examples(frame.columns, 20) or 'none'}."
+            )
+        return cls(frame, group)
 
 
 def given_list(listed: Iterable[Any] | None, kind: str) -> pd.Index | None:

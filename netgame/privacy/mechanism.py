@@ -7,7 +7,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 import pandas as pd
@@ -58,6 +58,9 @@ class Facts:
     beta: float | None = None  # of a game; None if it was learned or fitted, and so is private
     origin: str = "given"  # of a game or a graph
     transform: str = "none"  # that a game's actions are already on
+    # Public facts about the items, as text. Its index is the catalogue, as `People.items` has it.
+    item_table: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    item_group: str | None = None  # its column of groups, if one was named or it has only one
 
 
 class Draw(Protocol):

@@ -9,8 +9,10 @@ import pandas as pd
 from netgame.data.graph import GraphLike
 from netgame.data.table import TableLike
 from netgame.errors import InputError, NetgameError
+from netgame.io.content import PathLike
 from netgame.privacy.accuracy import USEFUL_BELOW, TypicalGame
 from netgame.privacy.card import Card
+from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.ledger import Ledger
 from netgame.privacy.mechanism import (
     BOUND_OPTIONS,
@@ -39,6 +41,8 @@ def preview_releases(
     bounds: Bounds | None = None,
     users: Iterable[Hashable] | None = None,
     items: Iterable[Hashable] | None = None,
+    item_table: "PathLike | TableLike | None" = None,
+    item_group: str | None = None,
     ledger: Ledger | None = None,
 ) -> pd.DataFrame:
     """Compare the mechanisms for an input, from its public facts. It spends and draws nothing.
@@ -50,6 +54,8 @@ def preview_releases(
         bounds: Public bounds. Each mechanism takes those that it has use for.
         users: The public user ids; by default the input's own.
         items: The public item ids, likewise.
+        item_table: As in `release`.
+        item_group: As in `release`.
         ledger: A budget, to see whether it could pay.
 
     Returns:
@@ -65,7 +71,8 @@ def preview_releases(
     limits = {
         BOUND_OPTIONS.get(name, name): one for name, one in (bounds or Bounds()).given().items()
     }
-    facts = Request.of(given_input(data, None), users, items, ids_are_public=False).facts
+    about_items = ItemTable.given(item_table, item_group, items)
+    facts = Request.of(given_input(data, None), users, items, False, about_items).facts
     rows = [
         choice.to_record()
         | (ledger_answer(choice.plan.card, ledger) if choice.plan else {})

@@ -14,6 +14,7 @@ from netgame.data.graph import Graph, GraphLike
 from netgame.data.table import Actions, TableLike
 from netgame.errors import InputError
 from netgame.feedback import held_notices, log
+from netgame.io.content import PathLike
 from netgame.options import option, spelled
 from netgame.privacy.accuracy import (
     tell_accuracy,
@@ -22,7 +23,7 @@ from netgame.privacy.accuracy import (
     tell_statistics_accuracy,
 )
 from netgame.privacy.card import Card
-from netgame.privacy.id_lists import graph_on, refuse_own_column
+from netgame.privacy.id_lists import ItemTable, graph_on, refuse_own_column
 from netgame.privacy.ledger import Ledger, check_label, now
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
 from netgame.privacy.pseudonyms import new_key, renamed, with_pseudonyms
@@ -42,6 +43,8 @@ def release(
     *,
     users: Iterable[Hashable] | None = None,
     items: Iterable[Hashable] | None = None,
+    item_table: "PathLike | TableLike | None" = None,
+    item_group: str | None = None,
     ids_are_public: bool = False,
     ledger: Ledger | None = None,
     label: str | None = None,
@@ -61,6 +64,9 @@ def release(
         mechanism: Settings such as `Synthetic(epsilon=3, delta=1e-6)`.
         users: The public user ids. Records and ties outside them are dropped.
         items: The public item ids, likewise.
+        item_table: Public facts about a table's items, as a file or a frame with the id first. It
+            takes the place of `items`.
+        item_group: Its column of the items' groups; by default its only other one.
         ids_are_public: Take the missing lists from the input, and say so on the card.
         ledger: The budget, which is charged before the release is returned.
         label: Names the charge in the ledger, and is never published.
@@ -80,6 +86,7 @@ def release(
         mechanism,
         users=users,
         items=items,
+        item_table=ItemTable.given(item_table, item_group, items),
         ids_are_public=ids_are_public,
         ledger=ledger,
         label=label,
@@ -93,6 +100,7 @@ def make_release(
     *,
     users: Iterable[Hashable] | None = None,
     items: Iterable[Hashable] | None = None,
+    item_table: ItemTable | None = None,
     ids_are_public: bool = False,
     ledger: Ledger | None = None,
     label: str | None = None,
@@ -108,7 +116,9 @@ def make_release(
     `confirm` is called before a formal release that looks like a waste, and may raise to stop it.
     The other arguments are those of `release`.
     """
-    request = _checked_request(data, mechanism, users, items, ids_are_public, ledger, label)
+    request = _checked_request(
+        data, mechanism, users, items, ids_are_public, ledger, label, item_table
+    )
     if output is not None:
         output = replace(output, inputs=(*output.inputs, ledger.path if ledger else None))
         output.check(request.plan(mechanism).card)
@@ -183,6 +193,7 @@ def _checked_request(
     ids_are_public: bool,
     ledger: Ledger | None,
     label: str | None,
+    item_table: ItemTable | None = None,
 ) -> Request:
     """Refuse faulty arguments, and put the input beside its id lists."""
     check_label(label, ledger is not None)
@@ -193,7 +204,7 @@ def _checked_request(
     refuse_own_column(data, users=users, items=items)
     if not isinstance(data, GameFiles):
         data = given_input(data, mechanism)
-    return Request.of(data, users, items, ids_are_public)
+    return Request.of(data, users, items, ids_are_public, item_table)
 
 
 def _prepare(

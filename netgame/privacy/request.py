@@ -24,6 +24,7 @@ from netgame.options import option, option_name, spelled
 from netgame.privacy.accuracy import TypicalGame
 from netgame.privacy.card import Card
 from netgame.privacy.id_lists import (
+    ItemTable,
     actions_on,
     copied_items,
     fingerprint,
@@ -56,6 +57,10 @@ _ITEMS_FROM_INPUT = (
     "The list of items, which was taken from the input. The guarantee holds only among inputs with "
     "this same list: an item that only one person has shows that they are there."
 )
+_ITEM_TABLE = (
+    "The item table: which items there are, and the facts about each. It is taken to be public, "
+    "and the guarantee assumes that none of it was worked out from the private records."
+)
 _BARE_MATRIX = (
     "The shape of a matrix without ids. Its rows and columns are matched by position, so the "
     "guarantee holds among matrices of one shape, with everyone in the same place: where a graph "
@@ -78,6 +83,7 @@ class Request:
     listed: bool  # whether every list was given, and none taken from the input
     ids_are_public: bool
     is_bare: bool  # whether a matrix came without ids
+    item_table: ItemTable | None = None
 
     @classmethod
     def of(
@@ -86,8 +92,15 @@ class Request:
         users: Iterable[Hashable] | None,
         items: Iterable[Hashable] | None,
         ids_are_public: bool,
+        item_table: ItemTable | None = None,
     ) -> "Request":
         """The request for `data`. An id list that is not given is taken from the input."""
+        if item_table is not None:
+            if not isinstance(data, Actions | Records):
+                raise InputError(
+                    f"{option_name('item_table')} applies only to a table. Leave it out."
+                )
+            items = item_table.frame.index
         own = own_lists(data, users=users, items=items)
         has_users = users is not None and "users" not in own
         has_items = items is not None and "items" not in own
@@ -133,6 +146,7 @@ class Request:
             listed=listed,
             ids_are_public=ids_are_public,
             is_bare=is_bare,
+            item_table=item_table,
         )
 
     @property
@@ -151,7 +165,7 @@ class Request:
     def facts(self) -> Facts:
         """What a plan may know."""
         facts = replace(
-            facts_of(self.users, self.items),
+            facts_of(self.users, self.items, self.item_table),
             has_user_list=self.has_users or self.ids_are_public,
             has_catalogue=self.has_items or self.ids_are_public,
         )
@@ -327,6 +341,8 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
     card = replace(plan.card, users=None if hides_presence else facts.users, items=facts.items)
     if card.formal:
         card = replace(card, id_lists=facts.id_lists).admitting(_SETTINGS)
+    if card.formal and facts.item_table is not None:
+        card = card.admitting(_ITEM_TABLE)
     if procedure.keeps and card.formal and procedure.output == "records":
         card = card.admitting(f"These columns, where there are any: {', '.join(procedure.keeps)}.")
     if caveat := delta_caveat(card):
@@ -351,9 +367,11 @@ def delta_caveat(card: Card, users: int | None = None) -> str | None:
     )
 
 
-def facts_of(users: pd.Index, items: pd.Index | None) -> Facts:
+def facts_of(users: pd.Index, items: pd.Index | None, item_table: ItemTable | None) -> Facts:
     """What the public lists say of a graph, which has no items, or of a table."""
     facts = Facts(input="graph", users=len(users), id_lists=fingerprint(users, items))
+    if item_table is not None:
+        facts = replace(facts, item_table=item_table.frame, item_group=item_table.group)
     return facts if items is None else replace(facts, input="actions", items=len(items))
 
 
