@@ -57,7 +57,7 @@ _DELTA = 1e-6
 
 def find_tradeoff(
     actions: TableLike,
-    truth: GraphLike,
+    truth: "GraphLike | None" = None,
     *,
     max_precision: float | None = None,
     use: str | None = None,
@@ -87,7 +87,9 @@ def find_tradeoff(
 
     Args:
         actions: A table, best with a row for each record.
-        truth: The true ties, as a graph. They are matched to the table by id.
+        truth: The true ties, as a graph. They are matched to the table by id. Under `formal`
+            they may be left out: no leak is then measured, and only a release that holds no real
+            user can be recommended.
         max_precision: The target: the most of an attacker's best guesses that may be right. By
             default it is that an attack at `costs` does not pay.
         use: "recommend", "totals" or "rows"; by default the first, unless the original fails at it.
@@ -128,9 +130,14 @@ def find_tradeoff(
     target = Target(max_precision, costs or AttackCosts())
     actions = given_log(actions)
     table = given_table(actions, repeats)
-    ties = match_inputs(table, truth, transform=transform).truth
-    # They are matched by now, and a release does not remember that its ids were positions.
-    table, ties = replace(table, positional=False), replace(ties, positional=False)
+    mechanisms = [mechanisms] if isinstance(mechanisms, str) else mechanisms
+    ties = None
+    if truth is not None:
+        ties = replace(match_inputs(table, truth, transform=transform).truth, positional=False)
+    elif not formal:
+        _require_no_real_users(mechanisms)
+    # Any ties are matched by now, and a release does not remember that its ids were positions.
+    table = replace(table, positional=False)
     request = Request.of(
         actions if isinstance(actions, Records) else table, users, items, ids_are_public
     )
@@ -140,7 +147,7 @@ def find_tradeoff(
         log.warning(found)
     settings = swept_settings(
         len(request.users),
-        mechanisms=[mechanisms] if isinstance(mechanisms, str) else mechanisms,
+        mechanisms=mechanisms,
         formal=formal,
         bounds=bounds or Bounds(),
         delta=delta,
@@ -160,9 +167,9 @@ def find_tradeoff(
         transform=transform or "none",
         target=target,
         seed=seed,
+        truth=ties,
         audit=partial(
             audit_ties,
-            truth=ties,
             explain=False,
             repeats=repeats,
             guesses=guesses,
@@ -171,7 +178,7 @@ def find_tradeoff(
             device=device,
         ),
     )
-    unprotected = experiment.quick_audit(request.data, None).attacker
+    unprotected = None if ties is None else experiment.quick_audit(request.data, None).attacker
     trials, skipped = _Search(experiment, settings, draws, known, progress).run()
     chosen = {"draws": draws, "known": known, "formal": formal, "transform": transform}
     chosen |= {"seed": seed, "use": experiment.use, "min_utility": min_utility}
@@ -230,6 +237,16 @@ def swept_settings(
     return settings
 
 
+def _require_no_real_users(mechanisms: Collection[str] | None) -> None:
+    """Without ties, refuse a search that has settings of which only an audit can speak."""
+    nameless = {name for name, one in offered("actions").items() if "person" in one.units}
+    if not mechanisms or not nameless.issuperset(mechanisms):
+        raise InputError(
+            "A setting without a guarantee can only be judged against the true ties. Give them "
+            f"by {option_name('truth')}, or give {option('formal', True)}, which needs none."
+        )
+
+
 def _possible(
     settings: list[Mechanism], request: Request
 ) -> tuple[list[Mechanism], dict[str, str]]:
@@ -274,6 +291,7 @@ class _Experiment:
     transform: str  # the scale of the comparison
     target: Target
     seed: int
+    truth: Graph | None
     audit: Callable[..., Audit]  # of a release, against the true ties
     _utilities: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -284,6 +302,8 @@ class _Experiment:
         if card.unit == "person":  # it names nobody, so no guess can be made
             nothing = Leakage(precision=0, guesses=0, reached=0, limit=self.target.limit(1000, 0))
             return Trial(setting=setting, card=card, utility=utility, draws=(), full_audit=nothing)
+        if self.truth is None:
+            return Trial(setting=setting, card=card, utility=utility, draws=(), is_judged=False)
         leakages: list[Leakage] = []
         wanted = draws if utility["useful"] else 1
         while len(leakages) < wanted and all(one.meets_target for one in leakages):
@@ -304,7 +324,7 @@ class _Experiment:
         """The trial, with a full audit of one more draw."""
         card, draw = self._prepare(trial.setting, self.request)
         made = draw()
-        audit = self.audit(made, card=card, known=known, progress=progress)
+        audit = self.audit(made, self.truth, card=card, known=known, progress=progress)
         return replace(
             trial,
             full_audit=self.target.judge(audit),
@@ -313,7 +333,7 @@ class _Experiment:
         )
 
     def quick_audit(self, table: Released, card: Card | None) -> Audit:
-        return self.audit(table, card=card, quick=True, resamples=_QUICK_RESAMPLES)
+        return self.audit(table, self.truth, card=card, quick=True, resamples=_QUICK_RESAMPLES)
 
     def _linked_share(self, made: Released) -> float | None:
         """Of a release's rows, those that a few known records of each person would find."""
@@ -444,7 +464,8 @@ class _Search:
                 self._skipped[label] = str(error)
                 log.warning(f"Skipped {label}. {error}")
             else:
-                log.info(f"{label}: leak {made.precision:.1%}, utility {made.utility['score']:.2f}")
+                leak = f"{made.precision:.1%}" if made.is_judged else "not measured"
+                log.info(f"{label}: leak {leak}, utility {made.utility['score']:.2f}")
         return self._trials.get(place)
 
     def _passing(self, formal: bool) -> dict[int, Trial]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ _CAVEATS = (
     "covers the release, not the choice, and the choice can itself say something about the data.",
     "Measured leakage is a lower bound, and a release draws fresh noise. Audit the release that "
     "you make before you publish it.",
+)
+_WITHOUT_TIES = (
+    "The release holds no real user. Without the true ties no leak can be measured, and a "
+    "guarantee for real users' rows can still let their ties be guessed."
 )
 
 
@@ -91,8 +96,11 @@ class Target:
             return self.max_precision
         return self.costs.paying_precision(guesses, chance)
 
-    def to_record(self, attacker: PanelFigures) -> dict[str, Any]:
+    def to_record(self, attacker: PanelFigures | None) -> dict[str, Any]:
         """The target in words, and its limits for an attacker with no side knowledge."""
+        given = {"max_precision": self.max_precision, "costs": vars(self.costs)}
+        if attacker is None:
+            return {"description": _WITHOUT_TIES, **given, "limits": [], "below_chance": False}
         chance = attacker.chance.precision
         limits = [
             {
@@ -104,8 +112,7 @@ class Target:
         ]
         return {
             "description": self._description(attacker.scope.guesses, limits),
-            "max_precision": self.max_precision,
-            "costs": vars(self.costs),
+            **given,
             "limits": limits,
             "below_chance": any(row["limit"] < chance for row in limits),
         }
@@ -152,6 +159,7 @@ class Trial:
     full_audit: Leakage | None = None  # of one more draw, if this setting was up for recommendation
     not_run: tuple[str, ...] = ()  # estimators that the full audit had to skip
     linked_share: float | None = None  # of that draw's pseudonyms, from four known records a person
+    is_judged: bool = True  # False if it keeps real users, and there are no ties to audit it by
 
     @property
     def pseudonyms(self) -> bool:
@@ -168,16 +176,16 @@ class Trial:
 
     @property
     def precision(self) -> float:
-        """The highest headline precision in any audit of this setting."""
-        return max(one.precision for one in self.leakages)
+        """The highest headline precision in any audit of this setting; NaN if it had none."""
+        return max((one.precision for one in self.leakages), default=nan)
 
     @property
     def meets_target(self) -> bool:
         """Whether every audit of it did. Only one with a `full_audit` is confirmed."""
-        return all(one.meets_target for one in self.leakages)
+        return self.is_judged and all(one.meets_target for one in self.leakages)
 
     def to_record(self) -> dict[str, Any]:
-        worst = max(self.leakages, key=lambda one: one.margin)
+        worst = max(self.leakages, key=lambda one: one.margin, default=None)
         full = self.full_audit
         return {
             "label": self.label,
@@ -190,8 +198,9 @@ class Trial:
             "linked_share": self.linked_share,
             "protects": self.card.protects,
             "not_protected": self.card.not_protected,
-            **worst.to_record(),
-            "precision": self.precision,
+            "precision": self.precision if self.is_judged else None,
+            "meets_target": self.meets_target,
+            "tightest": worst and worst.to_record()["tightest"],
             "draws": [one.to_record() for one in self.draws],
             "full_audit": None if full is None else full.to_record() | {"not_run": self.not_run},
             "utility": self.utility,
@@ -207,7 +216,7 @@ class Tradeoff(Shown):
             `pseudonyms` are what `release` takes.
         skipped: The settings that could not be run or could not win, and why.
         target: The leak that is accepted.
-        unprotected: The scores on the table as it is, by the quick panel.
+        unprotected: The scores on the table as it is, by the quick panel; None without ties.
         about: The table's size, and the settings.
 
     Examples:
@@ -218,7 +227,7 @@ class Tradeoff(Shown):
     trials: tuple[Trial, ...]
     skipped: Mapping[str, str]
     target: Target
-    unprotected: PanelFigures
+    unprotected: PanelFigures | None
     about: Mapping[str, Any]
 
     @property
@@ -253,7 +262,8 @@ class Tradeoff(Shown):
     def frontier(self) -> list[Trial]:
         """The useful settings that no other beats on both leak and utility, least leaky first."""
         found: list[Trial] = []
-        for one in sorted(self.trials, key=lambda one: (one.precision, -one.utility["score"])):
+        judged = (one for one in self.trials if one.is_judged)
+        for one in sorted(judged, key=lambda one: (one.precision, -one.utility["score"])):
             is_better = not found or one.utility["score"] > found[-1].utility["score"]
             if one.utility["useful"] and is_better:
                 found.append(one)
@@ -264,10 +274,11 @@ class Tradeoff(Shown):
         """The result in a few sentences."""
         use = _USES[self.about["settings"]["use"]]
         if (best := self.recommended) is None:
-            opening = f"None of the {len(self.trials)} settings tried is both safe enough and good"
-            return " ".join([f"{opening} for {use}.", *self._ways_out()])
+            verb = "is" if all(one.is_judged for one in self.trials) else "was shown to be"
+            opening = f"None of the {len(self.trials)} settings tried {verb} both safe enough"
+            return " ".join([f"{opening} and good for {use}.", *self._ways_out()])
         leak = "it holds no real user"
-        if best.card.unit != "person":
+        if best.card.unit != "person" and self.unprotected:
             leak = (
                 f"at worst {best.precision:.1%} of an attacker's best guesses are real ties "
                 f"(chance gives {self.unprotected.chance.precision:.1%})"
@@ -296,6 +307,12 @@ class Tradeoff(Shown):
                 f"A looser target would do: {leaky.label} has utility {leaky.utility['score']:.2f} "
                 f"at a precision of {leaky.precision:.1%}."
             )
+        unjudged = [one for one in self.trials if one.utility["useful"] and not one.is_judged]
+        if strongest := min(unjudged, key=lambda one: one.card.epsilon or 0, default=None):
+            yield (
+                f"The true ties would show whether {strongest.label} is safe enough: it has "
+                f"utility {strongest.utility['score']:.2f}, but keeps real users."
+            )
         tried = {one.setting.name for one in self.trials}
         if self.about["settings"]["use"] == "recommend" and "synthetic" in tried:
             yield "More users would help too: synthetic's noise stays the same as the table grows."
@@ -321,15 +338,16 @@ class Tradeoff(Shown):
                 return None
             return trial.to_record() | {"command": command(trial) if command else None}
 
+        unprotected = self.unprotected
         fields = {
             "confidential": True,
             "verdict": self.verdict,
             "caveats": _CAVEATS,
             **self.about,
-            "guesses": self.unprotected.scope.guesses,
-            "chance": self.unprotected.chance.precision,
-            "unprotected_precision": self.unprotected.worst.precision,
-            "target": self.target.to_record(self.unprotected),
+            "guesses": unprotected and unprotected.scope.guesses,
+            "chance": unprotected and unprotected.chance.precision,
+            "unprotected_precision": unprotected and unprotected.worst.precision,
+            "target": self.target.to_record(unprotected),
             "recommended": choice(self.recommended),
             "best_formal": choice(self.best_formal),
             "best_empirical": choice(self.best_empirical),

@@ -17,7 +17,6 @@ from netgame.cli.flags import (
     MaxPrecision,
     Seed,
     Transform,
-    TruthFile,
     enforce,
     path_option,
     refuse_flags,
@@ -67,6 +66,18 @@ class AuditFlags(Flags):
         """The keywords for `audit_ties` and `find_tradeoff`."""
         names = "known", "guesses", "transform", "seed", "device"
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def for_ties(self) -> dict[str, Any]:
+        """The flags that were set and mean nothing without the true ties."""
+        chosen = self.as_settings()
+        return {name: chosen.get(name) for name in ("known", "guesses", "device")}
+
+    def named(self, table: Any) -> Any:
+        """A table that is matched to no graph, so that a bare matrix needs no ids."""
+        if self.ids is None and not self.positional:
+            return table
+        return with_ids([table], self.ids, self.positional)[0]
 
 
 @dataclass(frozen=True)
@@ -253,10 +264,12 @@ def _audit_membership(
 @with_reading_flags
 def tradeoff(
     actions: ActionsFile,
-    truth: TruthFile,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For report.html, tradeoff.json and release.toml.")
     ],
+    truth: Annotated[
+        Path | None, path_option("The true ties; --formal needs none.", "GRAPH")
+    ] = None,
     max_precision: Annotated[
         float | None, typer.Option(help="The target; by default, that an attack does not pay.")
     ] = None,
@@ -296,6 +309,7 @@ def tradeoff(
     \b
     Examples:
       netgame tradeoff reviews.csv --truth friends.csv --out tradeoff
+      netgame tradeoff reviews.csv --formal --out tradeoff
       netgame tradeoff stars.csv --truth friends.csv --max-precision 0.05 --formal \\
         --items items.txt --value-min 1 --value-max 5 --out tradeoff
     """
@@ -310,8 +324,16 @@ def tradeoff(
 
     costs, bounds = cost.costs(), bounds_of(asdict(values))
     check_report_output("tradeoff", out, actions, truth, users, items, judging.ids)
+    if truth is None:
+        refuse_flags(
+            "without --truth", **judging.for_ties, **cost.as_settings(), **graph.as_settings()
+        )
     logged = table.read_logged(actions)
-    behaviour, ties = with_ids([logged, graph.read(truth)], judging.ids, judging.positional)
+    if truth is None:
+        _require_known_person(table, logged)
+        behaviour, ties = judging.named(logged), None
+    else:
+        behaviour, ties = with_ids([logged, graph.read(truth)], judging.ids, judging.positional)
     with progress_bars() as progress:
         result = find_tradeoff(
             behaviour,
@@ -337,7 +359,7 @@ def tradeoff(
         """The flags with which `release actions` makes this trial's release."""
         setting: Any = trial.setting
         keeps_repeats = offered("actions")[setting.name].takes == "records"
-        # Its users matched the ties' ids, which shows that the person's column is the right one.
+        # The person's column is the right one: it was named, or its users matched the ties' ids.
         reading = table.settled(logged) if trial.card.formal else table
         flags = (replace(reading, repeats="mean") if keeps_repeats else reading).as_settings()
         if hasattr(setting, "truth"):
@@ -364,6 +386,15 @@ def tradeoff(
             words.append("--ids-are-public")
         text += f"\nTo release {chosen.label}:\n  {shlex.join(words)} --out release"
     show_result(as_json, record, text)
+
+
+def _require_known_person(table: TableFlags, logged: Any) -> None:
+    """A guarantee is for whoever the first column names, and no ties confirm a guess at that."""
+    if table.columns is None and (guess := table.settled(logged).columns):
+        raise InputError(
+            "The table's columns were guessed, and a guarantee protects whoever the first one "
+            f"names. If that is the person, give --columns {shlex.quote(one_line(guess))}."
+        )
 
 
 @with_reading_flags
@@ -451,13 +482,16 @@ def _describe_tradeoff(record: dict[str, Any], out: Path) -> str:
         outcome = "met" if trial["meets_target"] else "missed"
         if trial["unit"] == "person":
             outcome += ": no real user"
+        elif trial["precision"] is None:
+            outcome = "unknown without --truth"
         else:
             outcome += " in the full audit" if trial["full_audit"] else " in quick audits"
         if not trial["utility"]["useful"]:
             outcome += "; not useful"
         if trial["label"] in record["frontier"]:
             outcome += "; on the frontier"
-        numbers = f"{trial['precision']:6.1%}  {trial['utility']['score']:7.2f}"
+        leak = "–" if trial["precision"] is None else f"{trial['precision']:.1%}"
+        numbers = f"{leak:>6}  {trial['utility']['score']:7.2f}"
         lines.append(f"{trial['label']:{width}}  {numbers}  {outcome}")
     lines += [f"Not tried: {label}. {reason}" for label, reason in record["skipped"].items()]
     lines += ["", record["verdict"], ""]

@@ -122,13 +122,20 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
             one.card.formal,
             percent(one.precision),
             f"{one.utility['score']:.2f}" + ("" if one.utility["useful"] else ", not useful"),
-            "missed" if not one.meets_target else "met" if one.full_audit else "unconfirmed",
+            _outcome(one),
         )
         for one in trials
     ]
     table = pd.DataFrame(rows, columns=["setting", "guarantee", "leak", "utility", "target"])
     notes = [f"Target: {record['target']['description']}", *record["caveats"], _CONFIDENTIAL]
-    return View("Trade-off", found.verdict, table, plot_tradeoff(record), notes)
+    figure = plot_tradeoff(record) if found.unprotected else None
+    return View("Trade-off", found.verdict, table, figure, notes)
+
+
+def _outcome(trial: Any) -> str:
+    if not trial.meets_target:
+        return "missed" if trial.is_judged else "unknown"
+    return "met" if trial.full_audit else "unconfirmed"
 
 
 def _card(card: "ng.Card", table: pd.DataFrame | None = None) -> View:

@@ -89,5 +89,5 @@ def tradeoff_page(record: Record) -> str:
     from netgame.report import plots
     from netgame.report.style import inline_svg
 
-    plot = Markup(inline_svg(plots.plot_tradeoff(record)))
+    plot = record["guesses"] and Markup(inline_svg(plots.plot_tradeoff(record)))
     return render("tradeoff.html", record=record, plot=plot)

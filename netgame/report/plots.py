@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from netgame.errors import InputError
 from netgame.report.page import gain, percent
 from netgame.report.style import (
     BLACK,
@@ -229,6 +230,8 @@ def plot_tradeoff(record: "Tradeoff | Record") -> Figure:
         'Utility, from its trivial baseline to the original'
     """
     record = _record(record)
+    if record["guesses"] is None:
+        raise InputError("This trade-off had no true ties, so it has no leak to plot. Give truth.")
     figure = Figure(figsize=(7, 4.6), layout="constrained")
     axes = figure.subplots()
     for family, trials in groupby(record["trials"], lambda one: one["label"].partition(",")[0]):

@@ -259,6 +259,34 @@ def test_without_a_catalogue_one_persons_own_item_stays_out(netgame, files):
     assert "clinic" not in Path("release/release.csv").read_text()
 
 
+def test_without_ties_only_a_release_without_real_users_is_recommended(netgame, files, trying):
+    tastes(600).to_frame()[["user", "item"]].to_csv("t.csv", index=False)
+    trying(WEAK, Totals(epsilon=8, delta=1e-6))
+    words = "tradeoff", "t.csv", "--formal", "--ids-are-public", "--out", "out"
+    record = netgame(*words, "--use", "totals", "--json").json
+    real = record["trials"][0]
+    assert (real["precision"], real["meets_target"], real["utility"]["score"]) == (None, False, 1)
+    assert netgame(*shlex.split(record["recommended"]["command"])[1:], "--json").json["formal"]
+    assert record["recommended"]["mechanism"] == "totals"
+    assert "unknown without the true ties" in Path("out/report.html").read_text()
+    trying(WEAK)
+    assert "The true ties would show whether reassign" in netgame(*words, "--use", "rows").out
+
+
+@pytest.mark.parametrize(
+    ("header", "flags", "cause"),
+    [
+        ("user,item", "", "or give --formal"),
+        ("user,item", "--formal --known 0", "--known does not apply without --truth"),
+        ("receipt,basket", "--formal --header", "give --columns receipt,basket"),
+    ],
+)
+def test_without_ties_what_needs_them_is_refused(netgame, header, flags, cause):
+    Path("t.csv").write_text(f"{header}\n" + "".join(f"u{n % 7},i{n % 5}\n" for n in range(30)))
+    outcome = netgame("tradeoff", "t.csv", "--out", "out", *flags.split())
+    assert outcome.code == 2 and cause in outcome.err
+
+
 def test_the_trials_take_no_ids_from_the_table(circles, trying):
     trying(Totals(epsilon=8, delta=1e-6))
     (trial,) = tradeoff.find_tradeoff(*circles, use="totals").trials
