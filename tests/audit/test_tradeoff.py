@@ -278,7 +278,7 @@ def test_without_ties_only_a_release_without_real_users_is_recommended(netgame, 
     [
         ("user,item", "", "or give --formal"),
         ("user,item", "--formal --known 0", "--known does not apply without --truth"),
-        ("receipt,basket", "--formal --header", "give --columns receipt,basket"),
+        ("receipt,basket", "--formal --header", "give --columns 1,2"),
     ],
 )
 def test_without_ties_what_needs_them_is_refused(netgame, header, flags, cause):
