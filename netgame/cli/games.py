@@ -315,10 +315,13 @@ def key_players(
     source: GameSource,
     benefits: BenefitsFile = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV of user, loss; largest first.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV of user, loss, error; by loss.")],
     group: Annotated[
         int | None, typer.Option(metavar="K", help="Find the best K users to remove together.")
     ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Make every loss exact, also above 2,000 users.")
+    ] = False,
     beta: Beta = None,
     directed: Directed = False,
     row_normalise: RowNormalise = False,
@@ -345,10 +348,11 @@ def key_players(
     record["assumed"] = game.assumed
     with progress_bars() as progress:
         if group is None:
-            frame = library.key_players(game, progress=progress)
+            frame = library.key_players(game, exact=exact, progress=progress)
+            record["largest_error"] = float(frame.error.max())
             record["top"] = frame.head(_SHOWN).to_dict("records")
         else:
-            found = library.key_group(game, group, progress=progress)
+            found = library.key_group(game, group, exact=exact, progress=progress)
             frame, record["group"] = found.to_frame(), vars(found)
     write_frame(frame, out)
     describe = _describe_key_players if group is None else _describe_key_group
@@ -359,6 +363,8 @@ def _describe_key_players(record: dict[str, Any], out: Path) -> str:
     users = record["users"]
     lines = [f"Wrote the activity lost without each of {users:,} users to {out}. The most:"]
     lines += [f"  {one_line(row['user'])}: {row['loss']:.6g}" for row in record["top"]]
+    if error := record["largest_error"]:
+        lines.append(f"Each loss is within its stated error, which is at most {error:.2g}.")
     return "\n".join(lines)
 
 

@@ -24,7 +24,7 @@ _FIRST = {
     "simulate": "games platform items seed",
     "solve": "beta",
     "fit": "covariates effects method",
-    "key-players": "group beta",
+    "key-players": "group exact beta",
     "intervene": "lower out beta",
     "yelp": "state city years users",
     "release game": f"{_RELEASE} beta",

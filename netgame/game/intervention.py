@@ -4,6 +4,7 @@ At equilibrium a user's payoff is a_i² / 2, so welfare is |Mb|² / 2 with M = (
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from netgame.data.table import Actions
 from netgame.errors import InputError, require_number
 from netgame.game.directed import dense_system
 from netgame.game.game import QuadraticGame, peer_weights
-from netgame.limits import require_memory
+from netgame.game.inverse import sparse_solver
+from netgame.game.lanczos import MOST_STEPS, Lanczos, lowest
+from netgame.game.solvers import DENSE_ADVANTAGE, expected_steps
+from netgame.limits import memory_budget, require_memory
 from netgame.notebook import Shown
 from netgame.options import option_name
 
 _ROUNDING = 1e-12
+_TABLES_HELD = 10  # of users × games, at the peak
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +89,7 @@ def intervene(game: QuadraticGame, budget: float, *, lower: bool = False) -> Int
     require_number("budget", budget, least=0)
     users, games = game.benefits.shape
     work = f"An intervention on {users:,} users × {games:,} games"
-    require_memory(8.0 * users * (7 * users + 3 * games), work, "Keep fewer users or games.")
+    require_memory(_TABLES_HELD * 8.0 * users * games, work, "Keep fewer users or games.")
     game.require_stable()
     benefits = game.benefits.to_numpy()
     if game.non_negative and (lower or game.beta < 0 or benefits.min() < 0):
@@ -93,75 +98,152 @@ def intervene(game: QuadraticGame, budget: float, *, lower: bool = False) -> Int
             "non-negative actions that takes a rise in welfare, beta ≥ 0 and benefits ≥ 0. Use "
             "the game without that rule."
         )
-    influence = game.beta * peer_weights(game)
-    if game.directed or game.row_normalised:
-        basis, values = linalg.svd(dense_system(influence), overwrite_a=True)[:2]
-    else:
-        values, basis = linalg.eigh(dense_system(influence), overwrite_a=True, driver="evd")
-    gains, parts = values**-2.0, basis.T @ benefits
-    squares, ones = np.einsum("ik,ik->i", parts, parts), basis.sum(axis=0)
-    before = float(gains @ squares) / 2
-    if not np.isfinite(before + budget * float(gains.max())):
-        raise InputError(
-            f"Welfare is beyond float64. Use smaller benefits or a lower {option_name('budget')}."
-        )
+    network = _Decomposed(game) if _dense_is_cheaper(game) else _Iterated(game)
+    actions, reach = network.solve(benefits), network.solve(np.ones((users, 1)))[:, 0]
+    before = _welfare(actions, budget)
 
     # Welfare is a parabola in a change that is the same for all.
-    slope, bend = float((gains * ones) @ parts.sum(axis=1)), games * float(gains @ ones**2)
+    slope, bend = float(reach @ actions.sum(axis=1)), games * float(reach @ reach)
     most = np.sqrt(budget / (users * games))
     step = float(np.clip(-slope / bend, -most, most) if lower else np.copysign(most, slope))
 
-    factors, spare = _growth_factors(gains, squares, budget, lower)
-    moved = factors[:, None] * parts
-    top = int(gains.argmax())
-    if spare:  # the benefits have no part along the strongest direction, which takes the rest
-        moved[top, 0] += np.copysign(spare, ones[top])
-    parts += moved
-    after = float(gains @ np.einsum("ik,ik->i", parts, parts)) / 2
-    del parts
+    change = network.best_change(benefits, budget, lower) if budget else np.zeros(benefits.shape)
+    actions += network.solve(change)
     return Intervention(
-        replace(game.benefits, values=basis @ moved, fill=0.0, transform="none"),
-        float(np.vdot(moved, moved)),
+        replace(game.benefits, values=change, fill=0.0, transform="none"),
+        float(np.vdot(change, change)),
         before,
-        after,
+        _welfare(actions, budget),
         step,
         before + step * slope + step**2 * bend / 2,
-        _social_optimum(influence, benefits),
+        network.social_optimum(benefits),
     )
+
+
+def _welfare(actions: np.ndarray, budget: float) -> float:
+    if not np.isfinite((welfare := float(np.vdot(actions, actions)) / 2) + 2 * budget):
+        raise InputError(
+            f"Welfare is beyond float64. Use smaller benefits or a lower {option_name('budget')}."
+        )
+    return welfare
+
+
+def _dense_is_cheaper(game: QuadraticGame) -> bool:
+    """Whether a decomposition fits in memory, and beats iteration, as it does for many games."""
+    (users, games), radius = game.benefits.shape, game.spectral_radius
+    if 8.0 * users * (7 * users + _TABLES_HELD * games) > memory_budget():
+        return False
+    steps, cubes = 4 * expected_steps(radius), 10
+    if game.directed or game.row_normalised:
+        steps, cubes = steps * np.sqrt((1 + radius) / (1 - radius)), 30
+    sparse_work = steps * (games + 1) * (game.graph.weights.nnz + 6 * users)
+    return bool(users**2 * (cubes * users + 8 * games) < DENSE_ADVANTAGE * sparse_work)
+
+
+class _Decomposed:
+    """The network, by all its principal components."""
+
+    def __init__(self, game: QuadraticGame) -> None:
+        self._influence = game.beta * peer_weights(game)
+        self.solve = partial(np.matmul, linalg.inv(dense_system(self._influence), overwrite_a=True))
+        self._is_symmetric = not (game.directed or game.row_normalised)
+
+    def best_change(self, benefits: np.ndarray, budget: float, lower: bool) -> np.ndarray:
+        system = dense_system(self._influence)
+        if self._is_symmetric:
+            values, basis = linalg.eigh(system, overwrite_a=True, driver="evd")
+        else:
+            basis, values = linalg.svd(system, overwrite_a=True)[:2]
+        parts = basis.T @ benefits
+        factors, spare = _growth_factors(values**-2.0, np.vecdot(parts, parts), budget, lower)
+        parts *= factors[:, None]
+        change = np.asarray(basis @ parts)
+        return _topped_up(change, basis[:, values.argmin()], budget) if spare else change
+
+    def social_optimum(self, benefits: np.ndarray) -> float:
+        """The most of b·a − a·(I − βG − βGᵀ)a / 2, which is finite if that matrix is positive."""
+        system = dense_system(self._influence + self._influence.T)
+        try:
+            factor = linalg.cholesky(system, overwrite_a=True)
+        except linalg.LinAlgError:
+            return np.inf
+        if factor.diagonal().min() ** 2 < _ROUNDING:
+            return np.inf
+        return float(np.linalg.norm(linalg.solve_triangular(factor, benefits, trans="T")) ** 2 / 2)
+
+
+class _Iterated:
+    """As `_Decomposed`, by the few components that Lanczos' iteration finds in the benefits.
+
+    This is the trust-region method of Gould, Lucidi, Roma and Toint (1999).
+    """
+
+    def __init__(self, game: QuadraticGame) -> None:
+        self._influence = influence = sparse.csr_array(game.beta * peer_weights(game))
+        is_symmetric = not (game.directed or game.row_normalised)
+        self.solve = sparse_solver(influence, game.spectral_radius, is_symmetric)
+        self._identity = sparse.eye_array(influence.shape[0], format="csr")
+        system = self._identity - influence
+        # The α are the eigenvalues of `_product` to this power.
+        self._power = -2.0 if is_symmetric else -1.0
+        self._product = system.dot if is_symmetric else lambda x: system @ (system.T @ x)
+
+    def best_change(self, benefits: np.ndarray, budget: float, lower: bool) -> np.ndarray:
+        # The benefits may lack the strongest component, which then has to be found apart.
+        least, strongest = (np.inf, None) if lower else lowest(self._product, len(benefits))
+        change, spare = np.zeros(benefits.shape), True
+        if benefits.any():
+            lanczos = Lanczos(self._product, benefits)
+            for values, vectors in lanczos.approximations():
+                parts = np.append(lanczos.length * vectors[0], 0)
+                gains = np.append(values, least) ** self._power
+                factors, spare = _growth_factors(gains, parts**2, budget, lower)
+                if lanczos.has_converged(shares := vectors @ (factors * parts)[:-1]):
+                    break
+            else:
+                raise InputError(
+                    f"The best change was not found within {MOST_STEPS:,} steps. Use a smaller "
+                    f"|beta| or a lower {option_name('budget')}."
+                )
+            change = lanczos.combination(shares)
+        if spare and strongest is not None:
+            return _topped_up(change, strongest, budget)
+        return change / max(1.0, float(np.linalg.norm(change)) / budget**0.5)
+
+    def social_optimum(self, benefits: np.ndarray) -> float:
+        both_ways = sparse.csr_array(self._influence + self._influence.T)
+        least, _ = lowest((self._identity - both_ways).dot, len(benefits))
+        if least < _ROUNDING:
+            return np.inf
+        return float(np.vdot(benefits, sparse_solver(both_ways, 1 - least, True)(benefits))) / 2
+
+
+def _topped_up(change: np.ndarray, strongest: np.ndarray, budget: float) -> np.ndarray:
+    """The change, with what it leaves of the budget spent on that unit vector in the first game."""
+    along, left = strongest @ change[:, 0], max(budget - np.vdot(change, change), 0)
+    change[:, 0] += (np.copysign(np.sqrt(along**2 + left), strongest.sum()) - along) * strongest
+    return change
 
 
 def _growth_factors(
     gains: np.ndarray, squares: np.ndarray, budget: float, lower: bool
-) -> tuple[np.ndarray, float]:
-    """(wα / (μ − wα) for each part of the benefits, the length of change that is left to spend).
+) -> tuple[np.ndarray, bool]:
+    """(wα / (μ − wα) for each part of the benefits, whether some of the budget is left).
 
     `gains` are the α, and `squares` the b². μ is the least that keeps within the budget.
     """
     gains = gains / gains.max()
     offsets = gains if lower else 1 - gains  # μ − wα, at the lowest μ that can be optimal
-    factors, is_spent = np.zeros(len(gains)), not budget
+    factors, is_spent = np.zeros(len(gains)), False
 
     def excess(log_shift: float) -> float:
         return float(np.linalg.norm(lengths / (offsets + np.exp(log_shift))) - 1)
 
-    if budget and squares.any():
+    if squares.any():
         lengths = gains * np.sqrt(squares) / np.sqrt(budget)
         high = np.log(2 * lengths.max() * np.sqrt(len(gains)))
         low = high - 80
         is_spent = excess(low) > 0
         found = optimize.brentq(excess, low, high, xtol=1e-14) if is_spent else low
         factors = np.where(squares > 0, gains, 0) / (offsets + np.exp(found))
-    if lower:
-        return -factors, 0.0
-    return factors, 0.0 if is_spent else float(np.sqrt(max(budget - factors**2 @ squares, 0)))
-
-
-def _social_optimum(influence: sparse.csr_array, benefits: np.ndarray) -> float:
-    """The most of b·a − a·(I − βG − βGᵀ)a / 2, which has none unless that matrix is positive."""
-    try:
-        factor = linalg.cholesky(dense_system(influence + influence.T), overwrite_a=True)
-    except linalg.LinAlgError:
-        return np.inf
-    if factor.diagonal().min() ** 2 < _ROUNDING:
-        return np.inf
-    return float(np.linalg.norm(linalg.solve_triangular(factor, benefits, trans="T")) ** 2 / 2)
+    return (-factors, False) if lower else (factors, not is_spent)

@@ -7,18 +7,21 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import sparse
 
 from netgame.data.ids import canonical_order, examples
 from netgame.errors import InputError, TooLargeError, UnstableGameError, require_count
-from netgame.feedback import Progress, no_progress
-from netgame.game.directed import best_responses, dense_system
+from netgame.feedback import Progress, log, no_progress
+from netgame.game.directed import best_responses
 from netgame.game.game import QuadraticGame, peer_weights
+from netgame.game.inverse import DenseInverse, SparseInverse
 from netgame.game.solvers import expected_steps, non_negative_actions
 from netgame.limits import require_memory, row_blocks
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option, option_name
 
+_DENSE_UP_TO = 2000  # users; from here the dense inverse costs more than bounds on its diagonal
+_EXACT_LEADERS, _SPARE_SOLVES, _SURE_LEADERS = 100, 16, 10
 _LARGEST_GROUP = 200
 _MOST_TRIED = 5000  # calls for which every set is tried
 _PASSES = 5  # of swaps, in a search
@@ -28,7 +31,9 @@ _BLOCK_CELLS = 200_000  # fits the cache
 _NOBODY_LEFT = 1e-12  # of a user's weights
 
 
-def key_players(game: QuadraticGame, *, progress: Progress = notebook_progress) -> pd.DataFrame:
+def key_players(
+    game: QuadraticGame, *, exact: bool = False, progress: Progress = notebook_progress
+) -> pd.DataFrame:
     """Rank users by the total activity over all games that goes if the user is removed.
 
     The key player has the highest intercentrality (Ballester, Calvó-Armengol and Zenou 2006,
@@ -37,25 +42,33 @@ def key_players(game: QuadraticGame, *, progress: Progress = notebook_progress) 
         loss_i = (Mb)_i (Mᵀ1)_i / M_ii
 
     Games in which a ≥ 0 may bind are solved again for each removal. In a row-normalised game users
-    average over the friends who stay.
+    average over the friends who stay. In any other game of over 2,000 users, the hundred leading
+    losses are solved for, and each of the rest is known to within its `error`, a proved bound.
 
     Args:
         game: The game.
+        exact: Make every loss exact, which takes an N × N array.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 
     Returns:
-        Each `user` with their `loss`, largest first.
+        Each `user` with their `loss`, largest first, and its `error`.
 
     Examples:
         >>> star = ng.QuadraticGame([[0, 1, 1], [1, 0, 0], [1, 0, 0]], [1, 1, 1], beta=0.5)
         >>> ng.key_players(star).loss.round(9).tolist()
         [8.0, 6.0, 6.0]
     """
-    loss, users = _Removal(game).with_each([], progress=progress), game.benefits.users
+    loss, error = _Removal(game, exact).with_each([], leaders=_EXACT_LEADERS, progress=progress)
+    users = game.benefits.users
     order = canonical_order(users)
     order = order[np.argsort(-loss[order], kind="stable")]
-    return pd.DataFrame({"user": users[order], "loss": loss[order]})
+    if (loss + error)[error > 0].max(initial=-np.inf) > loss[order[:_SURE_LEADERS]].min():
+        log.warning(
+            f"The errors leave the first {_SURE_LEADERS} places in doubt, as they do near "
+            f"instability or among users who are alike. {option('exact', True)} settles them."
+        )
+    return pd.DataFrame({"user": users[order], "loss": loss[order], "error": error[order]})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +106,7 @@ class KeyGroup(Shown):
 
 
 def key_group(
-    game: QuadraticGame, size: int, *, progress: Progress = notebook_progress
+    game: QuadraticGame, size: int, *, exact: bool = False, progress: Progress = notebook_progress
 ) -> KeyGroup:
     """Find the users whose joint removal loses the most activity over all games.
 
@@ -102,6 +115,7 @@ def key_group(
     Args:
         game: The game.
         size: How many users to remove.
+        exact: As in `key_players`. Above 2,000 users, trying every pair needs it.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 
@@ -119,11 +133,11 @@ def key_group(
         raise InputError(
             f"A group of {size:,} of {len(users):,} users is too large. Use {most} or fewer."
         )
-    removal = _Removal(game)
+    removal = _Removal(game, exact)
     calls = math.comb(len(users), size)
     if removal.has_formula:  # which gives every choice of the last member at once
         calls = math.comb(len(users) - 1, size - 1)
-    tries_all = size == 1 or calls <= _MOST_TRIED
+    tries_all = size == 1 or (calls <= _MOST_TRIED and removal.is_dense)
     removals = calls if tries_all else len(users) * size * (1 + _PASSES)
     removal.require_affordable(removals)
     if not removal.has_formula and removals > _MOST_REMOVALS:
@@ -131,10 +145,12 @@ def key_group(
             f"The search would solve up to {removals:,} games, past the limit of "
             f"{_MOST_REMOVALS:,}. Use a smaller {option_name('group')}."
         )
-    alone = removal.with_each([])
+    alone, error = removal.with_each([], leaders=size)
     top = np.argsort(-alone, kind="stable")[:size].tolist()
-    if tries_all:
-        group, bound = top if size == 1 else _best_of_all(removal, size), -math.inf
+    if size == 1:
+        group, bound = top, float(np.max(alone + error, where=error > 0, initial=-math.inf))
+    elif tries_all:
+        group, bound = _best_of_all(removal, size), -math.inf
     else:
         group, bound = _greedy(removal, size, progress)
         group = _swapped(removal, max(group, top, key=removal.loss), progress)
@@ -154,10 +170,8 @@ class _Removal:
     The others are solved again for each removal.
     """
 
-    def __init__(self, game: QuadraticGame) -> None:
+    def __init__(self, game: QuadraticGame, exact: bool) -> None:
         table, self.game, self.users = game.benefits, game, len(game.graph.users)
-        work = f"The key players of {self.users:,} users"
-        require_memory(16.0 * self.users**2, work, "Keep fewer users.")
         game.require_stable()
         if game.row_normalised and abs(game.beta) >= 1:
             raise UnstableGameError(
@@ -172,12 +186,13 @@ class _Removal:
         self._constrained = table.select(items=table.items[binding]) if binding.any() else None
         self._weights = sparse.csc_array(peer_weights(game))
         self._benefits = np.concatenate([rows @ ~binding for _, rows in table.blocks()])
-        self._inverse = linalg.inv(dense_system(game.beta * self._weights), overwrite_a=True)
-        self._actions, self._reach = self._inverse @ self._benefits, self._inverse.sum(axis=0)
         self.require_affordable(self.users)
+        self.has_formula = self._constrained is None and not game.row_normalised
+        self.is_dense = exact or not self.has_formula or self.users <= _DENSE_UP_TO
+        self._inverse = self._invert()
+        self._actions, self._reach = self._inverse.times(self._benefits), self._inverse.reach
         self._constrained_total = self._solved_again([])
         self.total = float(self._actions.sum()) + self._constrained_total
-        self.has_formula = self._constrained is None and not game.row_normalised
         # The loss then weighs the walks that meet the group, so no user adds more to a larger one.
         self.is_submodular = self.has_formula and game.beta >= 0 and self._benefits.min() >= 0
 
@@ -202,33 +217,68 @@ class _Removal:
         return self._linear_loss(group) + self._constrained_total - self._solved_again(group)
 
     def with_each(
-        self, group: Sequence[int], first: int = 0, progress: Progress = no_progress
-    ) -> np.ndarray:
-        """The loss without `group` and one more user, for each from `first` on; otherwise −∞."""
-        group, losses = list(group), np.full(self.users, -np.inf)
+        self,
+        group: Sequence[int],
+        first: int = 0,
+        leaders: int = 1,
+        progress: Progress = no_progress,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The loss without `group` and one more user, for each from `first` on; otherwise −∞.
+
+        Each loss's error comes second. It is 0 for so many `leaders`, unless many vie for a place.
+        """
+        group, losses, errors = list(group), np.full(self.users, -np.inf), np.zeros(self.users)
         others = np.setdiff1d(np.arange(first, self.users), group)
         if self.has_formula or self._is_symmetric:
-            losses[others] = self._intercentrality(group, others)
+            losses[others], errors[others] = self._intercentrality(group, others, leaders)
             if self._constrained is not None:
                 losses[others] += self._constrained_total - self._side_by_side(
                     group, others, progress
                 )
-            return losses
+            return losses, errors
         for done, user in enumerate(others, 1):
             losses[user] = self.loss([*group, user])
             progress("Removing users", done, len(others))
-        return losses
+        return losses, errors
 
-    def _intercentrality(self, group: list[int], others: np.ndarray) -> np.ndarray:
-        """Intercentrality (Mb)_i (Mᵀ1)_i / M_ii in the game without `group`, plus its own loss."""
+    def _invert(self) -> DenseInverse | SparseInverse:
+        influence = sparse.csr_array(self.game.beta * self._weights)
+        if not self.is_dense:
+            return SparseInverse(influence, self.game.spectral_radius, self._is_symmetric)
+        way_out = f"Leave out {option('exact', True)}." if self.has_formula else "Keep fewer users."
+        work = f"Finding the exact losses of {self.users:,} users"
+        require_memory(16.0 * self.users**2, work, way_out)
+        return DenseInverse(influence)
+
+    def _intercentrality(
+        self, group: list[int], others: np.ndarray, leaders: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Intercentrality (Mb)_i (Mᵀ1)_i / M_ii in the game without `group`, plus its own loss.
+
+        The errors come second.
+        """
         inverse = self._inverse
-        into, out_of = inverse[:, group][others], inverse[group][:, others]
-        core = np.linalg.inv(inverse[np.ix_(group, group)])
+        into, out_of = inverse.columns(group), inverse.rows(group)
+        core = np.linalg.inv(into[group])
         held, through = core @ self._actions[group], core @ out_of
-        actions = self._actions[others] - into @ held
-        reach = self._reach[others] - self._reach[group] @ through
-        diagonal = inverse.diagonal()[others] - np.einsum("ig,gi->i", into, through)
-        return np.asarray(self._reach[group] @ held + actions * reach / diagonal)
+        actions, reach = self._actions - into @ held, self._reach - self._reach[group] @ through
+        products, lost = (actions * reach)[others], np.einsum("ig,gi->i", into, through)[others]
+
+        def enclosed() -> tuple[np.ndarray, np.ndarray]:
+            diagonal, error = inverse.diagonal[others] - lost, inverse.error[others]
+            # In a stable game every M_ii is above 1/2.
+            one, other = products / (diagonal + error), products / np.maximum(diagonal - error, 0.5)
+            return (one + other) / 2, np.abs(one - other) / 2
+
+        losses, errors = enclosed()
+        if errors.any():
+            last_place = np.sort(losses - errors)[-leaders:][0]
+            vying = np.argsort(-losses - errors, kind="stable")[: leaders + _SPARE_SOLVES]
+            inverse.settle(
+                others[vying[(losses + errors >= last_place)[vying] & (errors > 0)[vying]]]
+            )
+            losses, errors = enclosed()
+        return self._reach[group] @ held + losses, errors
 
     def _linear_loss(self, group: Sequence[int]) -> float:
         """The loss in the unconstrained games.
@@ -245,7 +295,7 @@ class _Removal:
             gone[changed] = 0
             followers = np.flatnonzero((gone > 0) & (gone < 1 - _NOBODY_LEFT))
             changed, shares = np.r_[changed, followers], gone[followers]
-        system, goal = self._inverse[np.ix_(changed, changed)], self._actions[changed]
+        system, goal = self._inverse.among(changed), self._actions[changed]
         stay = np.arange(len(group), len(changed))
         system[stay, stay] -= 1 / shares
         goal[stay] -= self._benefits[changed[stay]]
@@ -289,7 +339,7 @@ class _Removal:
 def _best_of_all(removal: _Removal, size: int) -> list[int]:
     best, most = [], -math.inf
     for start in combinations(range(removal.users - 1), size - 1):
-        losses = removal.with_each(start, first=start[-1] + 1)
+        losses, _ = removal.with_each(start, first=start[-1] + 1)
         if losses.max() > most:
             best, most = [*start, int(losses.argmax())], losses.max()
     return best
@@ -300,11 +350,12 @@ def _greedy(removal: _Removal, size: int, progress: Progress) -> tuple[list[int]
     group: list[int] = []
     loss, bound = 0.0, removal.total if removal.is_submodular else math.inf
     while len(group) < size:
-        losses = removal.with_each(group)
+        losses, errors = removal.with_each(group)
         if removal.is_submodular:
-            bound = min(bound, loss + float(np.sort(losses - loss)[-size:].clip(0).sum()))
+            gains = np.sort(losses + errors - loss)[-size:].clip(0)
+            bound = min(bound, loss + float(gains.sum()))
         group.append(int(losses.argmax()))
-        loss = float(losses.max())
+        loss = removal.loss(group) if errors[group[-1]] else float(losses.max())
         progress("Choosing the group", len(group), size)
     return group, bound
 
@@ -314,9 +365,10 @@ def _swapped(removal: _Removal, group: list[int], progress: Progress) -> list[in
     for _ in range(_PASSES):
         before = list(group)
         for place in range(len(group)):
-            losses = removal.with_each(group[:place] + group[place + 1 :])
-            if losses.max() - losses[group[place]] > 1e-12 * abs(losses.max()):
-                group[place] = int(losses.argmax())
+            losses, errors = removal.with_each(group[:place] + group[place + 1 :])
+            best, own = int((losses - errors).argmax()), group[place]
+            if losses[best] - losses[own] > errors[best] + errors[own] + 1e-12 * abs(losses[best]):
+                group[place] = best
             progress("Trying swaps", place + 1, len(group))
         if group == before:
             break

@@ -11,7 +11,7 @@ import pytest
 from scipy import optimize
 
 import netgame as ng
-from netgame.game import key_players as search
+from netgame.game import intervention, inverse, key_players as search
 
 RULES = [
     {},
@@ -91,6 +91,57 @@ def test_the_key_group_of_fourteen_and_the_searchs_gap(monkeypatch, directed, rh
     assert rough.gap is None if rho < 0 else found.loss <= rough.loss + rough.gap + 1e-9
 
 
+@pytest.mark.parametrize("paths", [2000, 0])
+@pytest.mark.parametrize("rho", [0.3, -0.8, 0.99])
+@pytest.mark.parametrize("directed", [False, True])
+def test_sparse_losses_are_within_their_errors(monkeypatch, directed, rho, paths):
+    monkeypatch.setattr(search, "_DENSE_UP_TO", 0)
+    monkeypatch.setattr(search, "_EXACT_LEADERS", 3)
+    monkeypatch.setattr(inverse, "_PATHS_PER_TIE", paths)
+    game = random_game(rho, users=60, directed=directed)
+    total, players = played(game).sum(), ng.key_players(game)
+    expected = np.array([total - played(game, [int(user)]).sum() for user in players.user])
+    assert (np.abs(players.loss - expected) <= players.error + 1e-9 * abs(total)).all()
+    assert players.error.any() and not ng.key_players(game, exact=True).error.any()
+    if rho == 0.3:
+        assert not players.error[:3].any() and players.error.max() < 0.05 * players.loss[0]
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_the_sparse_search_finds_the_dense_ones_group(monkeypatch, directed):
+    monkeypatch.setattr(search, "_DENSE_UP_TO", 0)
+    game = random_game(0.6, users=40, directed=directed)
+    game = replace(game, benefits=np.abs(game.benefits.values))
+    for size in (1, 2):
+        found, best = ng.key_group(game, size), ng.key_group(game, size, exact=True)
+        assert found.users == best.users and found.loss == pytest.approx(best.loss)
+        assert best.exact and found.gap is not None and (found.exact or size > 1)
+
+
+def test_places_that_the_errors_leave_in_doubt_get_a_warning(monkeypatch, caplog):
+    monkeypatch.setattr(search, "_DENSE_UP_TO", 0)
+    ng.key_players(random_game(0.5, users=150))
+    assert "in doubt" not in caplog.text
+    ng.key_players(ng.QuadraticGame(nx.cycle_graph(150), np.ones(150), 0.3))
+    assert "in doubt" in caplog.text
+
+
+@pytest.fixture(params=["dense", "sparse"])
+def either_route(request, monkeypatch):
+    monkeypatch.setattr(intervention, "_dense_is_cheaper", lambda _: request.param == "dense")
+
+
+@pytest.mark.parametrize(("budget", "lower"), [(1, False), (1e5, False), (30, True)])
+@pytest.mark.parametrize("rules", RULES[:3], ids=str)
+def test_iteration_gives_the_dense_intervention(monkeypatch, rules, budget, lower):
+    game, found = random_game(0.4, users=120, **rules), []
+    for dense in (True, False):
+        monkeypatch.setattr(intervention, "_dense_is_cheaper", lambda _, dense=dense: dense)
+        found.append(ng.intervene(game, budget, lower=lower))
+    np.testing.assert_allclose(found[1].change.values, found[0].change.values, atol=1e-6)
+    assert found[1].summary() == pytest.approx(found[0].summary())
+
+
 def payoffs(game, actions, change=0.0):
     own = (game.benefits.values + change) * actions - actions**2 / 2
     return np.sum(own + actions * (influence(game) @ actions))
@@ -99,7 +150,7 @@ def payoffs(game, actions, change=0.0):
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize("rho", [0.35, -0.7])
 @pytest.mark.parametrize("rules", RULES, ids=str)
-def test_interventions_equal_a_general_solvers(rules, rho, lower):
+def test_interventions_equal_a_general_solvers(either_route, rules, rho, lower):
     game, sign = random_game(rho, users=5, **rules), 1 if lower else -1
     response, benefits = np.linalg.inv(np.eye(5) - influence(game)), game.benefits.values
 
@@ -124,7 +175,7 @@ def test_interventions_equal_a_general_solvers(rules, rho, lower):
 
 
 @pytest.mark.parametrize("rules", RULES, ids=str)
-def test_the_social_optimum(rules):
+def test_the_social_optimum(either_route, rules):
     game = random_game(0.25, users=5, **rules)
     best = optimize.minimize(lambda a: -payoffs(game, a.reshape(5, 2)), np.zeros(10))
     found = ng.intervene(game, 0)
@@ -133,7 +184,7 @@ def test_the_social_optimum(rules):
     assert ng.intervene(random_game(0.9, users=5, **rules), 0).social_optimum == np.inf
 
 
-def test_benefits_with_no_part_along_the_strongest_direction_and_a_budget_to_spare():
+def test_benefits_with_no_part_along_the_strongest_direction_and_a_budget_to_spare(either_route):
     pair = [[0, 1], [1, 0]]
     assert ng.intervene(ng.QuadraticGame(pair, [0, 0], 0.5), 3).welfare_after == pytest.approx(6)
     game, angles = ng.QuadraticGame(pair, [1, -1], 0.5), np.linspace(0, 2 * np.pi, 20_001)
