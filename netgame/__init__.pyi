@@ -7,6 +7,7 @@ from .audit.metrics import Figures as Figures
 from .audit.result import Audit as Audit
 from .audit.return_on_attack import AttackCosts as AttackCosts, return_on_attack as return_on_attack
 from .audit.score import Score as Score, score_ties as score_ties
+from .audit.synthetic import SyntheticAudit as SyntheticAudit, audit_synthetic as audit_synthetic
 from .audit.tradeoff import find_tradeoff as find_tradeoff
 from .audit.tradeoff_result import Tradeoff as Tradeoff
 from .data.graph import DirectedGraph as DirectedGraph, Graph as Graph

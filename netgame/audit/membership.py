@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from netgame.audit.origin import PersonLevel, as_records, counts_of, item_indicators, require_fit
+from netgame.audit.resemblance import long_rows_found, more_often
 from netgame.audit.significance import margin_of
 from netgame.audit.utility import UtilityEvaluator
 from netgame.data.records import Records
@@ -33,7 +34,6 @@ from netgame.privacy.request import Request
 
 _VERSION = 1
 _LEAST_USERS = 20
-_LONG_ROW = 5  # items; shorter rows are often equal by chance
 _COPIES_LEVEL = 1e-3  # of the test for copied rows
 _MOST_ROUNDS = 3
 _SECOND_OPINIONS = 20  # trials, before a table is refused as the wrong one
@@ -296,22 +296,12 @@ def _copies(
         _long_rows_found(trial, table[is_out], items)
         for trial, is_out in zip(trials, left_out, strict=True)
     ]
-    counts = np.array([_long_rows_found(shown, table, items), np.sum(absent, axis=0)])
-    share, by_chance = counts[:, 0] / np.maximum(counts.sum(axis=1), 1)
-    p_value = max(
-        stats.fisher_exact([counts[0], one], alternative="greater").pvalue for one in absent
-    )
-    return {"share": float(share), "by_chance": float(by_chance), "p_value": float(p_value)}
+    members = _long_rows_found(shown, table, items)
+    p_value = max(more_often(members, one)["p_value"] for one in absent)
+    return more_often(members, np.sum(absent, axis=0)) | {"p_value": p_value}
 
 
 def _long_rows_found(made: Records, table: sparse.csr_array, items: pd.Index) -> tuple[int, int]:
-    """How many distinct long rows of `table`, cut to the made-up items, are there; and are not."""
+    """`long_rows_found`, once the real rows are cut to the made-up items."""
     columns = items.get_indexer(made.items)
-    real = _distinct(table[:, columns[columns >= 0]])
-    found = len(real & _distinct(item_indicators(made)[:, columns >= 0]))
-    return found, len(real) - found
-
-
-def _distinct(rows: sparse.csr_array) -> set[bytes]:
-    parts = np.split(rows.sorted_indices().indices.astype(np.int64), rows.indptr[1:-1])
-    return {part.tobytes() for part in parts if len(part) >= _LONG_ROW}
+    return long_rows_found(table[:, columns[columns >= 0]], item_indicators(made)[:, columns >= 0])

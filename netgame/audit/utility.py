@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 
 from netgame.audit.origin import PersonLevel, as_records, counts_of
 from netgame.audit.recommender import (
@@ -219,6 +219,39 @@ class UtilityEvaluator:
             columns = items.get_indexer(records.items)[records.columns]
             totals.append(np.bincount(columns, values - self._table.fill, len(items)))
         return _relative(*totals)
+
+
+def measure_on_holdout(
+    made_up: sparse.csr_array, real: sparse.csr_array, is_held_out: np.ndarray, seed: int
+) -> dict[str, Any]:
+    """What made-up rows are good for, to held-out users. The other real rows score 1."""
+    random, original = np.random.default_rng(seed), real[~is_held_out]
+    tables = [made_up, original, real[is_held_out]]
+    recommender, recommending = None, _use(None)
+    if original.nnz > _FULL * original.shape[0] * original.shape[1]:
+        tables = [table.toarray() for table in tables]
+    else:
+        tested = real[random.permutation(np.flatnonzero(is_held_out))[:_MOST_TESTED]]
+        both = sparse.vstack([original, tested], format="csr")
+        test = RecommenderTest(both, np.arange(original.shape[0], both.shape[0]), random)
+        if test.is_possible:
+            recommender = recommender_record([test], [test.recalls(made_up)])
+            recommending = _use(recommender["lift"], recommender["lift_interval"])
+
+    *totals, true_totals = (holders_of(table)[holders_of(real) > 0] for table in tables)
+    count = min(_MOST_POPULAR, max(1, np.count_nonzero(true_totals) // 10))
+    (overlap, chance), (best, _) = (_popular_overlap(one, true_totals, count) for one in totals)
+    popular = _use(None)
+    if best > chance:
+        ends = stats.binomtest(round(overlap * count), count).proportion_ci()
+        score, *interval = (float((one - chance) / (best - chance)) for one in (overlap, *ends))
+        popular = _use(score, interval)
+    return {
+        "recommender": recommender,
+        "popular_items": int(count),
+        "popular_overlap": {"release": overlap, "original": best, "chance": chance},
+        "uses": {"recommend": recommending, "totals": popular},
+    }
 
 
 def _likely_records(table: Any) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from netgame.cli.audit_synthetic import audit_made_up_users
 from netgame.cli.console import OVER_THE_LIMIT, progress_bars, show_result
 from netgame.cli.flags import (
     ActionsFile,
@@ -109,6 +110,10 @@ def audit(
     original: Annotated[
         Path | None, path_option("The table before its release, for utility.")
     ] = None,
+    synthetic: Annotated[
+        bool, typer.Option("--synthetic", help="ACTIONS was made up from --original, by any tool.")
+    ] = False,
+    holdout: Annotated[Path | None, path_option("Real users whom that tool never saw.")] = None,
     max_precision: MaxPrecision = None,
     also: Annotated[
         list[Path] | None,
@@ -145,7 +150,16 @@ def audit(
       netgame audit reviews.csv --truth friends.csv --out audit
       netgame audit release/release.csv --card release/card.json --original reviews.csv \\
         --truth friends.csv --max-precision 0.05 --out audit-after
+      netgame audit made-up.csv --synthetic --original train.csv --holdout holdout.csv --out audit
     """
+    if synthetic:
+        unused: dict[str, Any] = {"card": card, "max_precision": max_precision, "also": also}
+        unused |= {"key": key, "known_ties_share": known_ties_share, "known_records": known_records}
+        unused |= {"context": context, "quick": quick, "show_ids": show_ids}
+        unused |= cost.as_settings() | judging.as_settings()
+        audit_made_up_users(actions, original, holdout, truth, out, table, graph, as_json, **unused)
+        return
+    refuse_flags("without --synthetic", holdout=holdout)
     from netgame.audit.files import card_beside, read_other, read_published, released_file
     from netgame.privacy.publish import read_card, read_key
     from netgame.privacy.registry import require_auditable

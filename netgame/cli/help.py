@@ -57,6 +57,7 @@ _TOPICS = {
         "protect_out withheld",
     },
     "audit": {
+        "Made-up users from any tool": "synthetic holdout",
         "What the attacker holds": "known known_ties_share known_records also context key",
         **_PRICES,
     },

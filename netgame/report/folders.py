@@ -15,10 +15,17 @@ from netgame.io.content import PathLike, read_bytes
 from netgame.io.saving import atomic_folder, check_output
 from netgame.io.stored import settings_text, write_json
 from netgame.io.write import write_frame
-from netgame.report.pages import audit_page, model_page, presence_page, tradeoff_page
+from netgame.report.pages import (
+    audit_page,
+    model_page,
+    presence_page,
+    synthetic_page,
+    tradeoff_page,
+)
 
 if TYPE_CHECKING:
     from netgame.audit.membership import PresenceAudit
+    from netgame.audit.synthetic import SyntheticAudit
     from netgame.audit.tradeoff_result import Tradeoff
     from netgame.models.link_audit import ModelAudit
 
@@ -26,7 +33,7 @@ _REPORT, _EXPOSURE, SETTINGS = "report.html", "exposure.csv", "release.toml"
 
 
 def write_audit(
-    audit: "Audit | PresenceAudit | ModelAudit",
+    audit: "Audit | PresenceAudit | SyntheticAudit | ModelAudit",
     folder: PathLike,
     *,
     show_ids: bool = False,
@@ -36,7 +43,7 @@ def write_audit(
     """Write an audit as audit.json and report.html. Both are confidential.
 
     Args:
-        audit: From `audit_ties`, `audit_presence` or `audit_model`.
+        audit: From `audit_ties`, `audit_presence`, `audit_synthetic` or `audit_model`.
         folder: Where they go. An earlier audit there is replaced.
         show_ids: Name the exposed users, and add exposure.csv.
         additions: Further keys for the record.
@@ -52,7 +59,11 @@ def write_audit(
     """
     additions, exposure = dict(additions or {}), None
     # By name, so that writing one kind of audit loads no other's libraries.
-    other_pages = {"PresenceAudit": presence_page, "ModelAudit": model_page}
+    other_pages = {
+        "PresenceAudit": presence_page,
+        "SyntheticAudit": synthetic_page,
+        "ModelAudit": model_page,
+    }
     if isinstance(audit, Audit):
         record = audit.to_record(show_ids=show_ids) | additions
         page = audit_page(record, before.to_record() if isinstance(before, Audit) else before)
@@ -62,8 +73,8 @@ def write_audit(
         page = other_pages[kind](record)
     else:
         raise InputError(
-            f"This {kind} has no report. Give the result of audit_ties, audit_presence or "
-            "audit_model."
+            f"This {kind} has no report. Give the result of audit_ties, audit_presence, "
+            "audit_synthetic or audit_model."
         )
     write_report("audit", folder, record, page, exposure)
     return record

@@ -113,6 +113,12 @@ def _membership(audit: "ng.PresenceAudit") -> View:
     return View("Membership audit", audit.verdict, table, None, notes, audit.leak_found)
 
 
+def _synthetic(audit: "ng.SyntheticAudit") -> View:
+    notes = [*_usefulness(audit.utility), *audit.caveats, _CONFIDENTIAL]
+    is_alarming = audit.leak_found or audit.may_have_copies
+    return View("Audit of made-up users", audit.verdict, None, None, notes, is_alarming)
+
+
 def _tradeoff(found: "ng.Tradeoff") -> View:
     record = found.to_record()
     trials = sorted(found.trials, key=lambda one: (not one.meets_target, -one.utility["score"]))
@@ -285,6 +291,7 @@ def _encoder(encoder: "ng.Encoder") -> View:
 _VIEWS: dict[str, Callable[[Any], View]] = {
     "Audit": _audit,
     "PresenceAudit": _membership,
+    "SyntheticAudit": _synthetic,
     "Tradeoff": _tradeoff,
     "Card": _card,
     "Release": _release,

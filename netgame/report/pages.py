@@ -73,6 +73,11 @@ def presence_page(record: Record) -> str:
     return render("presence.html", record=record, simulated=record.get("simulated", False))
 
 
+def synthetic_page(record: Record) -> str:
+    """The HTML report of `SyntheticAudit.to_record()`."""
+    return render("synthetic.html", record=record)
+
+
 def model_page(record: Record) -> str:
     """The HTML report of `ModelAudit.to_record()`: each result beside what needs no model."""
     order = sorted(record["estimators"], key=lambda name: -record["estimators"][name]["auc"])
