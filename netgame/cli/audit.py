@@ -161,7 +161,8 @@ def audit(
         return
     refuse_flags("without --synthetic", holdout=holdout)
     from netgame.audit.files import card_beside, read_other, read_published, released_file
-    from netgame.privacy.publish import read_card, read_key
+    from netgame.privacy.pseudonyms import read_key
+    from netgame.privacy.publish import read_card
     from netgame.privacy.registry import require_auditable
     from netgame.report.folders import check_report_output, write_audit
 

@@ -135,7 +135,7 @@ class ReleaseCommand(GroupedCommand):
         else:
             hidden.add(DELTA.name)
             if not chosen.units:
-                hidden |= {"epsilon", "unit", "ledger", "label"}
+                hidden |= {"epsilon", "unit"}
             hidden -= {option.name for option in chosen.options}
             if "truth" not in hidden:
                 hidden -= _GRAPH_FLAGS

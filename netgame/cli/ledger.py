@@ -1,4 +1,4 @@
-"""`netgame ledger` keeps a privacy budget, and `netgame statement` accounts for one release."""
+"""`netgame ledger` keeps a privacy budget, and `netgame statement` accounts for releases."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,7 +10,7 @@ from netgame.cli.flags import Json, path_option
 from netgame.feedback import one_line
 
 if TYPE_CHECKING:
-    from netgame.privacy.ledger import LedgerState
+    from netgame.privacy.ledger import Entry, LedgerState
 
 
 ledger = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -39,6 +39,10 @@ def init(
         Literal["sum", "gaussian"],
         typer.Option(help="sum adds epsilons; gaussian fits more Gaussian releases in the budget."),
     ] = "sum",
+    threshold_delta: Annotated[
+        float,
+        typer.Option(help="With gaussian: delta to set aside for choosing items or periods."),
+    ] = 0,
     as_json: Json = False,
 ) -> None:
     """Start a ledger. An existing file is never replaced.
@@ -46,11 +50,14 @@ def init(
     \b
     Examples:
       netgame ledger init budget.json --epsilon 3 --delta 1e-6
-      netgame ledger init budget.json --epsilon 3 --delta 1e-6 --accounting gaussian
+      netgame ledger init budget.json --epsilon 3 --delta 1e-6 --accounting gaussian \\
+        --threshold-delta 2e-7
     """
     from netgame.privacy.ledger import Ledger
 
-    made = Ledger.create(file, epsilon=epsilon, delta=delta, accounting=accounting)
+    made = Ledger.create(
+        file, epsilon=epsilon, delta=delta, accounting=accounting, threshold_delta=threshold_delta
+    )
     _show(made.read(), as_json)
 
 
@@ -69,16 +76,18 @@ def show(file: LedgerFile, as_json: Json = False) -> None:
 
 def _show(state: "LedgerState", as_json: bool) -> None:
     amounts = {"budget": state.budget, "spent": state.spent, "remaining": state.remaining}
-    charges = [
-        {**one.cost.to_floats(), "mechanism": one.mechanism, "time": one.time, "label": one.label}
-        for one in state.charges
-    ]
+    charges = [one.cost.to_floats() | _shown(one) for one in state.charges]
     record = {name: amount.to_floats() for name, amount in amounts.items()}
     lines = [f"{name.capitalize() + ':':<11}{amount}" for name, amount in amounts.items()]
+    thresholds = {"budget": float(state.threshold_delta), "spent": float(state.thresholds_spent)}
     if state.accounting == "gaussian":
         lines.append(
             "Gaussian accounting: epsilons do not simply add. What remains is the most that one "
             "more Gaussian release may cost."
+        )
+        lines.append(
+            f"Set aside for choosing items or periods privately: delta {thresholds['budget']:g}, "
+            f"of which {thresholds['spent']:g} is spent."
         )
     if charges:
         lines.append(f"Releases of {state.input} under the unit {state.unit}:")
@@ -87,37 +96,91 @@ def _show(state: "LedgerState", as_json: bool) -> None:
             for one in state.charges
         ]
     else:
-        lines.append("No releases yet. Charge one with netgame release … --ledger FILE.")
+        lines.append("No charges yet. Make one with netgame release … --ledger FILE.")
+    if state.unguaranteed:
+        lines.append("Releases with no guarantee, which the budget does not cover:")
+        lines += [
+            f"  {one.time}  {one.mechanism}  {one_line(one.label or '')}".rstrip()
+            for one in state.unguaranteed
+        ]
     details: dict[str, object] = {"input": state.input, "unit": state.unit, "charges": charges}
     details |= {"id_lists": state.id_lists, "accounting": state.accounting}
+    details |= {"threshold_delta": thresholds, "unguaranteed": [*map(_shown, state.unguaranteed)]}
     show_result(as_json, record | details, "\n".join(lines))
 
 
+def _shown(entry: "Entry") -> dict[str, str | None]:
+    """What may be printed of an entry: never its input's fingerprint."""
+    return {"mechanism": entry.mechanism, "time": entry.time, "label": entry.label}
+
+
 def statement(
-    release: Annotated[Path, typer.Argument(metavar="RELEASE", help="A release's folder.")],
+    releases: Annotated[
+        list[Path], typer.Argument(metavar="RELEASE...", help="Each release's folder.")
+    ],
     audit: Annotated[
-        Path | None, path_option("The audit of this release, made with --card.", "DIR")
+        list[Path] | None, path_option("A release's audit, made with --card; one for each.", "DIR")
     ] = None,
-    ledger: Annotated[Path | None, path_option("The budget that it was charged to.")] = None,
-    out: Annotated[Path, path_option("For both files; outside RELEASE.", "DIR")] = Path(
+    ledger: Annotated[Path | None, path_option("The budget that they were charged to.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The data that they were made from.")
+    ] = None,
+    period: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="The time that the data covers; once, or once for each."),
+    ] = None,
+    recipient: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Who gets them; once, or once for each."),
+    ] = None,
+    planned: Annotated[
+        bool,
+        typer.Option(
+            "--planned", help="Their number and settings were fixed before the first was seen."
+        ),
+    ] = False,
+    out: Annotated[Path, path_option("For the page and notes; outside RELEASE.", "DIR")] = Path(
         "statement"
     ),
     as_json: Json = False,
 ) -> None:
-    """Write a page for the owner to sign, and a note for the recipient.
+    """Write a page for the owner to sign, and a note for each recipient.
 
     \b
-    Example:
+    Examples:
       netgame statement release --audit audit-after --ledger budget.json
+      netgame statement may june --audit audit-may --audit audit-june \\
+        --ledger budget.json --source check-ins --period May --period June --recipient Acme
     """
     from netgame.privacy.ledger import Ledger
-    from netgame.report.statement import NOTE_FILE, PAGE_FILE, write_statement
+    from netgame.report.note import bound_in_words
+    from netgame.report.statement import PAGE_FILE, write_statement
 
-    record = write_statement(release, audit, out, ledger=Ledger(ledger) if ledger else None)
-    lines = [
-        f"Wrote {out / PAGE_FILE}, to sign and keep: it is confidential.",
-        f"Wrote {out / NOTE_FILE}, to send with the release: it holds public facts only.",
+    record = write_statement(
+        releases,
+        audit,
+        out,
+        ledger=Ledger(ledger) if ledger else None,
+        source=source,
+        period=period,
+        recipient=recipient,
+        planned=planned,
+    )
+    lines = [f"Wrote {out / PAGE_FILE}, to sign and keep: it is confidential."]
+    lines += [
+        f"Wrote {out / one['note_file']}, to send with {one['folder']}: it holds public facts only."
+        for one in record["releases"]
     ]
+    if bound := record["bound"]:
+        basis = (
+            "all that the budget allows"
+            if bound["rests_on"] == "budget"
+            else "what has a guarantee here"
+        )
+        lines.append(
+            f"From {basis}, an attacker who guesses at one {bound['unit']} "
+            f"{bound_in_words(bound['right'])}; a coin gets 50%."
+        )
     if record["concerns"]:
         lines += ["Before you sign:", *(f"  - {concern}" for concern in record["concerns"])]
     show_result(as_json, record, "\n".join(lines))

@@ -194,7 +194,8 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     from netgame.privacy.reading import reading_for
     from netgame.privacy.release import make_release
 
-    if not flags.pseudonyms:
+    has_pseudonyms = flags.pseudonyms or flags.reuse_key is not None
+    if not has_pseudonyms:
         refuse_flags("without --pseudonyms", key=flags.key)
     # The library checks these two as well. Here no file has been read, and dry runs pass too.
     check_label(flags.label, flags.ledger is not None)
@@ -221,8 +222,9 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     if truth := options.get("truth"):
         options |= {"truth": source.truth_flags.read(truth)}
         settings = settings_of(procedure_for(kind, settings.name), options)
-    output = Output(flags.out, flags.format, flags.key, (*source.files, *lists), progress_bars)
-    card = make_release(
+    inputs = (*source.files, *lists, flags.reuse_key)
+    output = Output(flags.out, flags.format, flags.key, inputs, progress_bars)
+    made = make_release(
         source.joined(read),
         settings,
         users=users,
@@ -232,15 +234,16 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
         ledger=Ledger(flags.ledger) if flags.ledger else None,
         label=flags.label,
         pseudonyms=flags.pseudonyms,
+        reuse_key=flags.reuse_key,
         output=output,
         confirm=confirm_spending,
-    ).card
-    text = describe_card(card, flags.out)
-    if flags.pseudonyms:
+    )
+    text = describe_card(made.card, flags.out, made.is_rerun)
+    if made.key is not None:
         text += f"\nThe key to the pseudonyms is {output.key_file}. Never publish it."
     if left_out := unused_columns():
         text += f"\nColumns left out of the release: {', '.join(map(one_line, left_out))}."
-    return show_result(flags.as_json, card.to_record(), text)
+    return show_result(flags.as_json, made.card.to_record(), text)
 
 
 def _dry_run(
@@ -362,12 +365,13 @@ def _output_words(card: "Card", flags: ReleaseFlags, source: _Source) -> list[An
     """The user's flags, less those that this release would refuse."""
     kept = ReleaseFlags(
         out=flags.out or Path("release"),
-        ledger=flags.ledger if card.formal else None,
-        label=flags.label if card.formal else None,
+        ledger=flags.ledger,
+        label=flags.label,
         format="csv" if flags.format == "npy" and not card.is_full_table else flags.format,
         users=flags.users,
         ids_are_public=flags.ids_are_public,
         pseudonyms=flags.pseudonyms and card.names_users,
+        reuse_key=flags.reuse_key if card.names_users else None,
     )
     items = ["--items", source.items] if source.items else source.about_items.as_words()
     return [*kept.as_words(), *items]

@@ -90,7 +90,7 @@ class ReleaseFlags(Flags):
     ledger: Annotated[Path | None, path_option("The privacy budget to charge.")] = None
     label: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Names the charge in the ledger; not published."),
+        typer.Option(metavar="TEXT", help="Its name in the ledger; a rerun under it is free."),
     ] = None
     users: Annotated[Path | None, path_option("The public user ids, one a line.")] = None
     ids_are_public: Annotated[
@@ -113,6 +113,9 @@ class ReleaseFlags(Flags):
     ] = False
     key: Annotated[
         Path | None, path_option("For who has which pseudonym; by default beside --out.")
+    ] = None
+    reuse_key: Annotated[
+        Path | None, path_option("Keep an earlier key's pseudonyms, which links the releases.")
     ] = None
     format: Annotated[Literal["csv", "npy", "parquet"], typer.Option(help="Of the release.")] = (
         "csv"

@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from netgame.privacy.card import Card
 
 
-def describe_card(card: "Card", folder: Path) -> str:
+def describe_card(card: "Card", folder: Path, is_rerun: bool = False) -> str:
     """What was written, and what it promises."""
     promise = "Empirical: no guarantee."
     if card.formal:
         promise = f"Formal: epsilon {card.epsilon:g}, delta {card.delta:g}, unit {card.unit}."
-    lines = [f"Wrote {folder / str(card.file)} and its card.json. {promise}"]
+    done = "Gave back" if is_rerun else "Wrote"
+    lines = [f"{done} {folder / str(card.file)} and its card.json. {promise}"]
     lines.append(f"Protects: {card.protects}")
     if card.person_epsilon is not None:
         limit = card.bounds.get("max_records")

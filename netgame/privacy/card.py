@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 from netgame.data.table import TRANSFORMS
@@ -122,6 +123,14 @@ class Card(Shown):
     def names_users(self) -> bool:
         """Whether the release has real users in it."""
         return self.unit != "person" and self.mechanism != "statistics"
+
+    @property
+    def gaussian_mu(self) -> Fraction | None:
+        """The μ of a formal release's Gaussian noise. OpenDP's is discrete, and has none."""
+        is_gaussian = self.delta and self.noise == "gaussian" and self.sampler != "opendp"
+        if is_gaussian and self.sensitivity and self.scale:
+            return Fraction(self.sensitivity) / Fraction(self.scale)
+        return None
 
     def admitting(self, caveat: str) -> "Card":
         """This card with one more thing that is not protected."""

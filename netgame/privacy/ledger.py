@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
@@ -28,7 +28,7 @@ from netgame.options import option, option_name, spelled
 from netgame.privacy.calibration import gaussian_holds, least_float, pure_mu
 from netgame.privacy.card import Card
 
-_VERSION = 2
+_VERSION = 3
 _EXACT = Context(prec=1000)  # the digits of all floats span fewer than 700 places
 # So much finer than a float that a release calibrated to the whole budget still fits it.
 _UPWARD = Context(prec=40, rounding=ROUND_CEILING)
@@ -58,7 +58,13 @@ class Ledger(Shown):
 
     @classmethod
     def create(
-        cls, path: PathLike, *, epsilon: float, delta: float = 0, accounting: str = "sum"
+        cls,
+        path: PathLike,
+        *,
+        epsilon: float,
+        delta: float = 0,
+        accounting: str = "sum",
+        threshold_delta: float = 0,
     ) -> "Ledger":
         """Start a ledger.
 
@@ -68,8 +74,14 @@ class Ledger(Shown):
             delta: The total δ.
             accounting: "sum", which adds epsilons and deltas, or "gaussian", which composes
                 Gaussian releases exactly and so fits more of them into the budget.
+            threshold_delta: Under "gaussian", the part of δ that is set aside for releases that
+                choose their items or periods privately.
         """
-        state = LedgerState(Amount.of(epsilon, delta), accounting=accounting)
+        budget = Amount.of(epsilon, delta)
+        require_number("threshold_delta", threshold_delta, least=0)
+        state = LedgerState(
+            budget, accounting=accounting, threshold_delta=_decimal(threshold_delta)
+        )
         _refuse_existing(path)
         check_output(path)
         real = Path(os.path.realpath(path))
@@ -101,21 +113,50 @@ class Ledger(Shown):
     def charge(self, card: Card, *, label: str | None = None) -> "LedgerState":
         """Pay for a release. The charge is on disk when this returns, and is never refunded.
 
+        A release without a guarantee costs nothing, and is recorded so that statements mention it.
+
         Args:
             card: The release's card.
             label: One line of your own, such as who receives the release.
         """
-        self.check(card)
-        real = Path(os.path.realpath(self.path))
-        with sole_writer(real):
-            state = _after_charge(real, card, label)
-            _store(real, state)
-        if unknown := state.unknown_lists:
-            log.warning(
-                f"{self.path} does not say which id lists {unknown:,} of its charges were made "
-                "under. Its total holds only if they were the same for every release."
-            )
-        return state
+        return pay(self, card, label)
+
+
+def pay(
+    ledger: Ledger, card: Card, label: str | None, origin: "Origin | None" = None
+) -> "LedgerState":
+    """`Ledger.charge`, which with an `origin` also binds the label to an input and settings."""
+    ledger.check(card)
+    real = Path(os.path.realpath(ledger.path))
+    with sole_writer(real):
+        state = _after_charge(real, card, label, origin)
+        _store(real, state)
+    if not card.formal:
+        log.warning(
+            f"This release has no guarantee, so the budget does not cover it. {ledger.path} only "
+            "records it. It may give away what the other releases protect."
+        )
+    elif unknown := state.unknown_lists:
+        log.warning(
+            f"{ledger.path} does not say which id lists {unknown:,} of its charges were made "
+            "under. Its total holds only if they were the same for every release."
+        )
+    return state
+
+
+def note_copy(ledger: Ledger, token: str | None, copy: "Copy") -> None:
+    """Record where the labelled release with this token was saved, for a rerun to find."""
+
+    def noted(entry: Any) -> Any:
+        if entry.token != token or entry.origin is None or copy in entry.origin.copies:
+            return entry
+        return replace(entry, origin=replace(entry.origin, copies=(*entry.origin.copies, copy)))
+
+    real = Path(os.path.realpath(ledger.path))
+    with sole_writer(real):
+        state = _load_for_writing(real)
+        charges, others = tuple(map(noted, state.charges)), tuple(map(noted, state.unguaranteed))
+        _store(real, replace(state, charges=charges, unguaranteed=others))
 
 
 def _refuse_existing(path: PathLike) -> None:
@@ -137,7 +178,13 @@ def _load(path: Path) -> "LedgerState":
         return LedgerState.from_record(record)
 
 
-def _after_charge(path: Path, card: Card, label: str | None = None) -> "LedgerState":
+def _after_charge(
+    path: Path, card: Card, label: str | None = None, origin: "Origin | None" = None
+) -> "LedgerState":
+    return _load_for_writing(path).charged(card, label, origin)
+
+
+def _load_for_writing(path: Path) -> "LedgerState":
     if is_stream(path):
         raise InputError(f"{path} is a pipe or device, and cannot keep a charge. Name the file.")
     state = _load(path)
@@ -149,7 +196,7 @@ def _after_charge(path: Path, card: Card, label: str | None = None) -> "LedgerSt
     if not os.access(path, os.W_OK) or not os.access(path.resolve().parent, os.W_OK | os.X_OK):
         raise InputError(f"{path} or its folder is read-only. Make both writable to charge it.")
     check_output(path)
-    return state.charged(card, label)
+    return state
 
 
 def _store(real: Path, state: "LedgerState") -> None:
@@ -219,39 +266,87 @@ class Amount:
 
 
 @dataclass(frozen=True)
-class Charge:
-    """One release that was paid for, whether or not it was then written."""
+class Copy:
+    """Where a release was saved. Paths start from the ledger's folder, and so can move with it."""
 
-    cost: Amount
+    folder: str
+    card_sha256: str  # the card in turn has the release's
+    key: str | None = None  # the file with the key to any pseudonyms
+    key_sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a labelled release was made from, and where it lies. It never leaves the ledger."""
+
+    settings: Mapping[str, str]
+    fingerprint: str = field(repr=False)  # of the private input
+    copies: tuple[Copy, ...] = ()
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Origin":
+        """The origin that `asdict` wrote. What is not text differs when it is written again."""
+        copies = [
+            Copy(**{name: text and str(text) for name, text in dict(copy).items()})
+            for copy in record["copies"]
+        ]
+        return cls(dict(record["settings"]), str(record["fingerprint"]), tuple(copies))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One release that a ledger knows of, whether or not it was then written."""
+
     mechanism: str
     time: str
-    id_lists: str | None = None  # the card's; version 1 did not record them
     label: str | None = None  # the owner's own words; never on the card
-    mu_squared: Decimal | None = None  # what it costs under Gaussian accounting
     token: str | None = None  # the card's `charge`
+    origin: Origin | None = None
 
     def to_record(self, version: int) -> dict[str, Any]:
-        """An entry of a ledger file."""
-        record = self.cost.to_record() | {"mechanism": self.mechanism, "time": self.time}
+        """Its part of a ledger file."""
+        origin = self.origin and asdict(self.origin)
+        optional = {"label": self.label, "token": self.token, "origin": origin}
+        given = {key: value for key, value in optional.items() if value and version > 1}
+        return {"mechanism": self.mechanism, "time": self.time} | given
+
+    @staticmethod
+    def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that `Entry.to_record` wrote."""
+        fields: dict[str, Any] = {name: str(record[name]) for name in ("mechanism", "time")}
+        check_label(label := record.get("label"))
+        origin = Origin.from_record(record["origin"]) if "origin" in record else None
+        return fields | {"label": label, "token": record.get("token"), "origin": origin}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Charge(Entry):
+    """A release with a guarantee, and what it cost."""
+
+    cost: Amount
+    id_lists: str | None = None  # the card's; version 1 did not record them
+    mu_squared: Decimal | None = None  # what it costs under Gaussian accounting
+    threshold_delta: Decimal = Decimal(0)  # and what it takes there of the δ that was set aside
+
+    def to_record(self, version: int) -> dict[str, Any]:
+        """Its part of a ledger file."""
+        record = self.cost.to_record() | super().to_record(version)
         if version == 1:
             return record
-        optional = {"label": self.label, "mu_squared": self.mu_squared and _text(self.mu_squared)}
-        optional["token"] = self.token
-        given = {key: value for key, value in optional.items() if value}
+        costs = {"mu_squared": self.mu_squared, "threshold_delta": self.threshold_delta}
+        given = {key: _text(cost) for key, cost in costs.items() if cost}
         return record | {"id_lists": self.id_lists} | given
 
     @classmethod
-    def from_record(cls, entry: Mapping[str, Any], version: int, accounting: str) -> "Charge":
+    def from_record(cls, record: Mapping[str, Any], version: int, accounting: str) -> "Charge":
         """The charge that `to_record` wrote."""
-        cost, mu_squared = Amount.from_record(entry), None
-        check_label(label := entry.get("label"))
-        if accounting == "gaussian":
-            mu_squared = Decimal(entry["mu_squared"])
-            if not mu_squared.is_finite() or mu_squared <= 0:
-                raise ValueError(mu_squared)
-        id_lists = None if version == 1 else entry["id_lists"] and str(entry["id_lists"])
-        described = str(entry["mechanism"]), str(entry["time"]), id_lists, label
-        return cls(cost, *described, mu_squared, entry.get("token"))
+        return cls(
+            **cls.fields_of(record),
+            cost=Amount.from_record(record),
+            id_lists=None if version == 1 else record["id_lists"] and str(record["id_lists"]),
+            mu_squared=_positive(record["mu_squared"]) if accounting == "gaussian" else None,
+            threshold_delta=_threshold_delta_in(record),
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -263,30 +358,52 @@ class LedgerState:
     unit: str | None = None
     charges: tuple[Charge, ...] = ()
     accounting: str = "sum"  # of epsilons and of deltas; or "gaussian", of each release's μ²
+    threshold_delta: Decimal = Decimal(0)  # what Gaussian accounting sets aside of the budget's δ
+    unguaranteed: tuple[Entry, ...] = ()  # releases that are only recorded
 
     def __post_init__(self) -> None:
         require_choice("accounting", self.accounting, _ACCOUNTINGS)
+        gaussian, aside = option("accounting", "gaussian"), option_name("threshold_delta")
         if self.accounting == "gaussian" and not self.budget.delta:
+            raise InputError(f"{gaussian} needs a {option('delta')} above 0, such as 1e-6.")
+        if self.threshold_delta and self.accounting != "gaussian":
+            raise InputError(f"{aside} applies only to {gaussian}. Give that, or leave it out.")
+        if self.threshold_delta > min(self.budget.delta / 2, self.budget.epsilon / 4):
             raise InputError(
-                f"{option('accounting', 'gaussian')} needs a {option('delta')} above 0, such as "
-                "1e-6."
+                f"{aside} is {_text(self.threshold_delta)}, which leaves too little of the budget "
+                "for the noise. Give at most half of delta, and a quarter of epsilon."
             )
 
     @property
     def spent(self) -> Amount:
         """The sum of the charges. Under Gaussian accounting, their ε at the budget's δ."""
         if self.accounting == "gaussian" and self.charges:
-            epsilon = _epsilon_spent(self._mu_squared, float(self.budget.delta))
-            return Amount(_decimal(epsilon), self.budget.delta)
+            taken = _threshold_cost(self.thresholds_spent)
+            epsilon = _epsilon_spent(self._mu_squared, (self.budget - taken).to_floats()["delta"])
+            return Amount(_EXACT.add(_decimal(epsilon), taken.epsilon), self.budget.delta)
         return sum((charge.cost for charge in self.charges), Amount(Decimal(0), Decimal(0)))
 
     @property
     def remaining(self) -> Amount:
         """The most that one more release may cost; under Gaussian accounting, a Gaussian one."""
-        if self.accounting == "gaussian":
-            epsilon = _epsilon_left(self._mu_squared, **self.budget.to_floats())
-            return Amount(_decimal(epsilon), self.budget.delta)
-        return self.budget - self.spent
+        if self.accounting != "gaussian":
+            return self.budget - self.spent
+        if not self.charges and not self.threshold_delta:
+            return self.budget
+        rest = _UPWARD.subtract(self._mu_squared, Decimal(self.most_mu_squared)).copy_negate()
+        epsilon = _epsilon_spent(rest, float(self.budget.delta)) if rest > 0 else 0.0
+        return Amount(_decimal(math.nextafter(epsilon, 0)), self.budget.delta)
+
+    @property
+    def most_mu_squared(self) -> float:
+        """Under Gaussian accounting, the largest sum of μ² that the budget allows."""
+        limit = self._for_noise
+        return math.nextafter(least_float(lambda total: not _fits(Decimal(total), **limit), 1.0), 0)
+
+    @property
+    def thresholds_spent(self) -> Decimal:
+        """How much of `threshold_delta` the charges have taken."""
+        return reduce(_EXACT.add, (charge.threshold_delta for charge in self.charges), Decimal(0))
 
     @property
     def id_lists(self) -> str | None:
@@ -305,19 +422,42 @@ class LedgerState:
         return reduce(_UPWARD.add, costs, Decimal(0))
 
     @property
+    def _for_noise(self) -> dict[str, float]:
+        return (self.budget - _threshold_cost(self.threshold_delta)).to_floats()
+
+    @property
     def _is_within_budget(self) -> bool:
+        if self.thresholds_spent > self.threshold_delta:
+            return False
         if self.accounting == "gaussian":
-            return _fits(self._mu_squared, **self.budget.to_floats())
+            return _fits(self._mu_squared, **self._for_noise)
         return self.budget.covers(self.spent)
 
-    def charged(self, card: Card, label: str | None = None) -> "LedgerState":
+    def earlier(self, label: str | None, origin: Origin) -> list[Entry]:
+        """The releases that a run under this label repeats. Refused if it differs from them."""
+        entries = (*self.charges, *self.unguaranteed)
+        bound = [entry for entry in entries if entry.label == label and entry.origin]
+        for entry in bound:
+            if difference := _difference(entry.origin or origin, origin):
+                raise InputError(
+                    f"The label {label!r} belongs to the release of {entry.time}, which had "
+                    f"{difference}. Nothing was drawn or charged. For a new release, give "
+                    f"{option_name('label')} a new text, such as one with the month in it."
+                )
+        return bound
+
+    def charged(
+        self, card: Card, label: str | None = None, origin: Origin | None = None
+    ) -> "LedgerState":
         """The state after paying for `card`, or the reason why it cannot be paid for."""
         check_label(label)
+        if origin is not None:
+            self.earlier(label, origin)
+        entry = Entry(
+            mechanism=card.mechanism, time=now(), label=label, token=card.charge, origin=origin
+        )
         if not card.formal or not card.unit:
-            raise InputError(
-                "This release is empirical: it has no epsilon that a ledger could add up. Choose "
-                f"a formal mechanism and unit, or leave out {option('ledger')}."
-            )
+            return replace(self, unguaranteed=(*self.unguaranteed, entry))
         if self.charges and (card.input, card.unit) != (self.input, self.unit):
             raise InputError(
                 f"The ledger counts releases of {self.input} under the unit {self.unit}, and this "
@@ -334,8 +474,10 @@ class LedgerState:
                 f"and {option('items')} as before."
             )
         cost = Amount.of(card.epsilon, card.delta)
-        mu_squared = _mu_squared_of(card) if self.accounting == "gaussian" else None
-        charge = Charge(cost, card.mechanism, now(), id_lists, label, mu_squared, card.charge)
+        charge = Charge(**vars(entry), cost=cost, id_lists=id_lists)
+        if self.accounting == "gaussian":
+            thresholds = self._thresholds_of(card)
+            charge = replace(charge, mu_squared=_mu_squared_of(card), threshold_delta=thresholds)
         after = replace(self, input=card.input, unit=card.unit, charges=(*self.charges, charge))
         if not after._is_within_budget:
             raise BudgetError(
@@ -343,6 +485,23 @@ class LedgerState:
                 f"Nothing was charged. {self._advice(cost)}"
             )
         return after
+
+    def _thresholds_of(self, card: Card) -> Decimal:
+        needed = _decimal(card.parameters.get("threshold_delta", 0))
+        left = _EXACT.subtract(self.threshold_delta, self.thresholds_spent)
+        if needed <= left:
+            return needed
+        refusal = (
+            "This release chooses its items or periods privately, which takes a delta of "
+            f"{_text(needed)} beside its Gaussian noise. The ledger has {_text(left)} left for "
+            f"that. Nothing was charged. Give the public catalogue with {option('items')}, and "
+            "any range of periods."
+        )
+        if self.threshold_delta:
+            raise BudgetError(refusal)
+        raise InputError(
+            f"{refusal} A ledger that is started with {option('threshold_delta')} sets some aside."
+        )
 
     def _advice(self, cost: Amount) -> str:
         left = self.remaining
@@ -361,7 +520,7 @@ class LedgerState:
         """The contents of a ledger file."""
         is_gaussian = self.accounting == "gaussian" and version > 1
         spent = {"mu_squared": _text(self._mu_squared)} if is_gaussian else self.spent.to_record()
-        fields = {
+        fields: dict[str, Any] = {
             **({"accounting": self.accounting} if is_gaussian else {}),
             "budget": self.budget.to_record(),
             "spent": spent,
@@ -369,6 +528,10 @@ class LedgerState:
             "unit": self.unit,
             "charges": [charge.to_record(version) for charge in self.charges],
         }
+        if self.threshold_delta:
+            fields["threshold_delta"] = _text(self.threshold_delta)
+        if self.unguaranteed:
+            fields["unguaranteed"] = [entry.to_record(version) for entry in self.unguaranteed]
         return stamp("ledger", version, fields)
 
     @classmethod
@@ -381,8 +544,15 @@ class LedgerState:
             charges = tuple(
                 Charge.from_record(one, version, accounting) for one in record["charges"]
             )
-            budget = Amount.from_record(record["budget"])
-            state = cls(budget, record["input"], record["unit"], charges, accounting)
+            state = cls(
+                Amount.from_record(record["budget"]),
+                record["input"],
+                record["unit"],
+                charges,
+                accounting,
+                _threshold_delta_in(record),
+                tuple(Entry(**Entry.fields_of(one)) for one in record.get("unguaranteed", ())),
+            )
             adds_up = state.to_record(version) == record and state._is_within_budget
         except (KeyError, TypeError, ValueError, ArithmeticError):
             raise damaged from None
@@ -395,18 +565,28 @@ class LedgerState:
         return f"LedgerState({len(self.charges):,} charges; {self.remaining} left)"
 
 
+def _difference(first: Origin, second: Origin) -> str | None:
+    """How a label's first run differs from this one. Settings, which are public, come first."""
+    for name in {**first.settings, **second.settings}:
+        before, after = (run.settings.get(name, "not given") for run in (first, second))
+        if before != after:
+            return f"other settings: {name} was {before}, and is now {after}"
+    if first.fingerprint != second.fingerprint:
+        return "another input: a record, a list, the item table or the reused key has changed"
+    return None
+
+
+def _threshold_cost(delta: Decimal) -> Amount:
+    """What thresholds that fail with this chance in all add to a guarantee."""
+    return Amount(_EXACT.multiply(2, delta), delta)
+
+
 def _mu_squared_of(card: Card) -> Decimal:
     """The μ² of a formal release, rounded up.
 
     A Gaussian card's `sensitivity` and `scale` must describe all that the release measured.
     """
     or_add = f"or charge it to a ledger without {option('accounting', 'gaussian')}."
-    if "threshold_delta" in card.parameters:
-        raise InputError(
-            "This release chooses its items privately, which is not purely Gaussian noise, so "
-            "Gaussian accounting cannot count it. Nothing was charged. Give the public catalogue "
-            f"with {option('items')}, {or_add}"
-        )
     if card.epsilon and not card.delta:
         mu = Fraction(min(pure_mu(card.epsilon), sys.float_info.max))  # no budget has either
     elif card.sampler == "opendp":
@@ -415,8 +595,8 @@ def _mu_squared_of(card: Card) -> Decimal:
             f"cannot count this release. Nothing was charged. Leave out {option('sampler')}, "
             f"{or_add}"
         )
-    elif card.noise == "gaussian" and card.sensitivity and card.scale:
-        mu = Fraction(card.sensitivity) / Fraction(card.scale)
+    elif card.gaussian_mu is not None:
+        mu = card.gaussian_mu
     else:
         raise InputError(
             "This release has a delta, and its card gives no Gaussian noise with a sensitivity "
@@ -437,13 +617,15 @@ def _epsilon_spent(total: Decimal, delta: float) -> float:
     return least_float(lambda epsilon: _fits(total, epsilon, delta), 1.0)
 
 
-def _epsilon_left(total: Decimal, epsilon: float, delta: float) -> float:
-    """The largest ε that one more Gaussian release, exactly calibrated at this δ, may have."""
-    if not total:
-        return epsilon
-    too_much = least_float(lambda cost: not _fits(Decimal(cost), epsilon, delta), 1.0)
-    rest = _UPWARD.subtract(total, Decimal(math.nextafter(too_much, 0))).copy_negate()
-    return math.nextafter(_epsilon_spent(rest, delta), 0) if rest > 0 else 0.0
+def _threshold_delta_in(record: Mapping[str, Any]) -> Decimal:
+    return _positive(record["threshold_delta"]) if "threshold_delta" in record else Decimal(0)
+
+
+def _positive(text: str) -> Decimal:
+    number = Decimal(text)
+    if not number.is_finite() or number <= 0:
+        raise ValueError(text)
+    return number
 
 
 def _decimal(number: float) -> Decimal:

@@ -29,6 +29,7 @@ from netgame.io.load import open_table
 from netgame.io.parsing import unescape
 from netgame.io.saving import (
     CARD_FILE,
+    atomic_file,
     atomic_folder,
     check_output,
     holds_card,
@@ -39,12 +40,13 @@ from netgame.io.saving import (
 )
 from netgame.io.stored import read_json, write_json
 from netgame.io.switch import taken
-from netgame.io.tables import load_logged, read_records
+from netgame.io.tables import load_logged
 from netgame.io.write import write_actions, write_frame
 from netgame.options import option
 from netgame.privacy.card import Card
-from netgame.privacy.ledger import now
+from netgame.privacy.ledger import Copy, Entry, Ledger, note_copy, now
 from netgame.privacy.mechanism import Released
+from netgame.privacy.pseudonyms import read_key
 from netgame.privacy.result import Release, require_unchanged, sealed
 
 FORMATS = ("csv", "npy", "parquet")
@@ -59,6 +61,8 @@ def write_release(
     release: Release, folder: PathLike, *, format: str = "csv", key: PathLike | None = None
 ) -> Release:
     """Save a release with its card, both or neither. It charges nothing again.
+
+    The ledger of a labelled release is told where it lies. A rerun's files are copied from there.
 
     Args:
         release: From `release`, unchanged.
@@ -80,17 +84,21 @@ def write_release(
             f"This {type(release).__name__} has no card. Give what netgame.release returns."
         )
     require_unchanged(release)
-    if release.key is None and key is not None:
+    if not release.card.parameters.get("pseudonyms") and key is not None:
         raise InputError(
             f"The release has no pseudonyms, and so no key. Leave out {option('key')}."
         )
-    output = Output(folder, format, key)
-    with quietly(), output.opened(release.card, release.key is not None) as scratch:
-        with output.reserved(release, scratch):
-            pass  # it was paid for when it was made
-        output.write(release, scratch)
+    output = Output(folder, format, key, ledger=release._ledger)
+    if release.is_rerun:
+        output.give_back(release.card.charge)
+    else:
+        with quietly(), output.opened(release.card, release.key is not None) as scratch:
+            with output.reserved(release, scratch):
+                pass  # it was paid for when it was made
+            output.write(release, scratch)
     with quietly(logging.ERROR):
-        return replace(read_release(folder), key=release.key)
+        saved = read_release(folder)
+    return replace(saved, key=release.key, is_rerun=release.is_rerun, _ledger=release._ledger)
 
 
 def read_release(folder: PathLike, *, key: PathLike | None = None) -> Release:
@@ -146,6 +154,7 @@ class Output:
     inputs: tuple[PathLike | None, ...] = ()  # files that must be neither replaced nor published
     # Shows progress while the data is written, and so never during a question to the owner.
     progress: Callable[[], AbstractContextManager[Progress]] = lambda: nullcontext(no_progress)
+    ledger: Ledger | None = None  # of a labelled release, to be told where it is saved
 
     @property
     def key_file(self) -> Path:
@@ -217,7 +226,53 @@ class Output:
             write_json(folder / CARD_FILE, card.to_record())
             return card
 
-        return Release(made.data, write_paid(write_into, scratch), made.key)
+        card = write_paid(write_into, scratch)
+        self._note(card, scratch, made.key is not None)
+        return Release(made.data, card, made.key)
+
+    def give_back(self, token: str | None) -> None:
+        """Copy here the ledger's release with this token, and its key, unless they are here."""
+        assert self.ledger is not None
+        state = self.ledger.read()
+        entries = [one for one in (*state.charges, *state.unguaranteed) if one.token == token]
+        saved = list(saved_copies(self.ledger, entries, self))
+        if not saved:
+            raise InputError("The first release's files have gone. Make the release again.")
+        first, card = next((one for one in saved if one[0].format == self.format), saved[0])
+        if first.format != self.format:
+            raise InputError(
+                f"The release with this label was saved as {first.format}, and a rerun gives back "
+                f"the same bytes. Nothing was charged. Give {option('format', first.format)}."
+            )
+        needs_key = first.key is not None and first.key != self.key_file
+        if needs_key:
+            self._check_key_file()
+        with ExitStack() as stack:
+            if first.folder == self.folder:
+                require_nothing_confidential(self.folder, *self.inputs)
+                place = Path(self.folder)
+            else:
+                place = stack.enter_context(self.opened(card, has_key=False))
+                for name in files_of(card):
+                    shutil.copyfile(Path(first.folder, name), place / name)
+                verify_release(card, place / str(card.file))
+            if needs_key:
+                with atomic_file(self.key_file, "wb") as stream:
+                    stream.write(first.key_file.read_bytes())
+            self._note(card, place, first.key is not None)
+
+    def _note(self, card: Card, place: Path, has_key: bool) -> None:
+        """Tell the ledger of the release in `place`. It is paid for, so a failure only warns."""
+        if self.ledger is None:
+            return
+        copy = Copy(_path_from(self.ledger, self.folder), sha256_of(place / CARD_FILE))
+        try:
+            if has_key:
+                key = _path_from(self.ledger, self.key_file)
+                copy = replace(copy, key=key, key_sha256=sha256_of(self.key_file))
+            note_copy(self.ledger, card.charge, copy)
+        except (OSError, NetgameError) as error:
+            log.warning(f"The ledger could not note {self.folder} for a rerun to find: {error}")
 
     def _check_key_file(self) -> None:
         path, key = self.key_file, option("key")
@@ -242,6 +297,45 @@ class Output:
                     f"({error.strerror}). Nothing was charged. Make room, or name a folder on "
                     "another disk."
                 ) from None
+
+
+def saved_copies(
+    ledger: Ledger, entries: list[Entry], wanted: Output | None
+) -> Iterator[tuple[Output, Card]]:
+    """The places where these releases still are, byte for byte, and their cards.
+
+    The `wanted` place is tried first, as a release may have been moved there, and then the newest.
+    Each has a `key` only if that too is unchanged.
+    """
+    home = ledger.path.resolve().parent
+    copies = [copy for entry in entries if entry.origin for copy in entry.origin.copies][::-1]
+    folders: list[PathLike] = [wanted.folder] if wanted else []
+    folders += [(home / copy.folder).resolve() for copy in copies]
+    keys = [wanted.key_file] if wanted else []
+    keys += [(home / copy.key).resolve() for copy in copies if copy.key]
+    for folder in folders:
+        with suppress(InputError, OSError):
+            digest = sha256_of(Path(folder, CARD_FILE))
+            if same := [copy for copy in copies if copy.card_sha256 == digest]:
+                card = read_card(folder)
+                verify_release(card, file := Path(folder, str(card.file)))
+                digests = {copy.key_sha256 for copy in same}
+                whole = (key for key in keys if key.is_file() and sha256_of(key) in digests)
+                yield Output(folder, file.suffix[1:], next(whole, None)), card
+
+
+def files_of(card: Card) -> set[str]:
+    """The names of the files that a saved release with this card consists of."""
+    labels = {labels_path(str(card.file)).name} if str(card.file).endswith(".npy") else set()
+    return {CARD_FILE, str(card.file), *labels}
+
+
+def _path_from(ledger: Ledger, path: PathLike) -> str:
+    real = os.path.realpath(path)
+    try:
+        return os.path.relpath(real, ledger.path.resolve().parent)
+    except ValueError:  # on another drive
+        return real
 
 
 @contextmanager
@@ -381,9 +475,3 @@ def _read_figures(file: Path) -> pd.DataFrame:
         frame["item"] = frame["item"].map(unescape, na_action="ignore")
     numbers = frame.columns.difference(["item", "period", "statistic"])
     return frame.astype(dict.fromkeys(numbers, float))
-
-
-def read_key(path: Path) -> pd.Series:
-    """The user behind each pseudonym."""
-    pairs = read_records(path, columns="1,2", header=True, time="none").to_frame()
-    return pd.Series(pairs.user.to_numpy(), pairs["item"].to_numpy())

@@ -24,13 +24,21 @@ from netgame.privacy.accuracy import (
 )
 from netgame.privacy.card import Card
 from netgame.privacy.id_lists import ItemTable, graph_on, refuse_own_column
-from netgame.privacy.ledger import Ledger, check_label, now
+from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
-from netgame.privacy.pseudonyms import new_key, renamed, with_pseudonyms
+from netgame.privacy.pseudonyms import (
+    LINKED,
+    extended_key,
+    given_key,
+    new_key,
+    renamed,
+    with_pseudonyms,
+)
 from netgame.privacy.publish import Output, uninterrupted
 from netgame.privacy.reading import given_input, is_mostly_dropped, with_reading
 from netgame.privacy.registry import mechanism_option
 from netgame.privacy.request import GameFiles, Request
+from netgame.privacy.reruns import first_release, one_at_a_time, origin_of
 from netgame.privacy.result import Release, sealed
 
 if TYPE_CHECKING:
@@ -49,6 +57,7 @@ def release(
     ledger: Ledger | None = None,
     label: str | None = None,
     pseudonyms: bool = False,
+    reuse_key: PathLike | pd.Series | None = None,
 ) -> Release:
     """Protect a table, a graph, or a game's equilibrium. There is no seed.
 
@@ -69,11 +78,15 @@ def release(
         item_group: Its column of the items' groups; by default its only other one.
         ids_are_public: Take the missing lists from the input, and say so on the card.
         ledger: The budget, which is charged before the release is returned.
-        label: Names the charge in the ledger, and is never published.
+        label: Names the release in the ledger, and is never published. A rerun with the same
+            label, input and settings gives back what `write_release` saved, at no cost. With
+            another input or other settings it is refused.
         pseudonyms: Rename the users at random; the result's `key` says how.
+        reuse_key: An earlier release's `key`, or its file, whose users keep their pseudonyms.
+            Whoever holds both releases can then join each person's rows.
 
     Returns:
-        The protected data and its card. Each call draws, and costs, anew: save it by
+        The protected data and its card. Each call but a rerun draws, and costs, anew: save it by
             `write_release`.
 
     Examples:
@@ -91,6 +104,7 @@ def release(
         ledger=ledger,
         label=label,
         pseudonyms=pseudonyms,
+        reuse_key=reuse_key,
     )
 
 
@@ -105,6 +119,7 @@ def make_release(
     ledger: Ledger | None = None,
     label: str | None = None,
     pseudonyms: bool = False,
+    reuse_key: PathLike | pd.Series | None = None,
     output: Output | None = None,
     confirm: Callable[[], None] | None = None,
 ) -> Release:
@@ -119,24 +134,52 @@ def make_release(
     request = _checked_request(
         data, mechanism, users, items, ids_are_public, ledger, label, item_table
     )
+    old_key = None if reuse_key is None else given_key(reuse_key)
+    pseudonyms = pseudonyms or old_key is not None
+    # The ledger, if a rerun is to find the release by it, and whatever the working folder is then.
+    keeper = Ledger(ledger.path.absolute()) if ledger and label else None
     if output is not None:
-        output = replace(output, inputs=(*output.inputs, ledger.path if ledger else None))
-        output.check(request.plan(mechanism).card)
-    prepared = _prepare(request, mechanism, ledger, pseudonyms, confirm)
+        inputs = (*output.inputs, ledger.path if ledger else None)
+        output = replace(output, inputs=inputs, ledger=keeper)
+    with ExitStack() as turn:
+        origin, is_lost = None, False
+        if keeper and label:
+            turn.enter_context(one_at_a_time(keeper, label))
+            origin = origin_of(label, request, mechanism, pseudonyms, old_key)
+            earlier = keeper.read().earlier(label, origin)
+            if earlier and (again := first_release(keeper, earlier, output)):
+                return again
+            is_lost = bool(earlier)
+        if output is not None:
+            output.check(request.plan(mechanism).card)
+        prepared = _prepare(request, mechanism, ledger, confirm, is_lost)
+        if pseudonyms:
+            prepared = prepared.renaming(request.users, old_key)
+        made = _paid(prepared, ledger, lambda card: _charge(ledger, card, label, origin), output)
+    _tell_owner(made, prepared, request)
+    return replace(made, _ledger=keeper)
+
+
+def _paid(
+    prepared: "_Prepared",
+    ledger: Ledger | None,
+    charge: Callable[[Card], None],
+    output: Output | None,
+) -> Release:
+    """Draw, reserve room, charge and write."""
     if output is None:
         made = sealed(prepared.drawn(ledger))
-        _charge(ledger, made.card, label)
-    else:
-        # `signals_held` outlives `opened`, so Ctrl-C cannot stop a paid release's move into place.
-        with ExitStack() as signals_held, output.opened(prepared.card, pseudonyms) as scratch:
-            made = prepared.drawn(ledger)
-            with output.reserved(made, scratch):
-                if ledger is not None:
-                    signals_held.enter_context(uninterrupted())
-                _charge(ledger, made.card, label)
-            made = output.write(made, scratch)
-    _tell_owner(made, prepared, request)
-    return made
+        charge(made.card)
+        return made
+    has_key = prepared.key is not None
+    # `signals_held` outlives `opened`, so Ctrl-C cannot stop a paid release's move into place.
+    with ExitStack() as signals_held, output.opened(prepared.card, has_key) as scratch:
+        made = prepared.drawn(ledger)
+        with output.reserved(made, scratch):
+            if ledger is not None:
+                signals_held.enter_context(uninterrupted())
+            charge(made.card)
+        return output.write(made, scratch)
 
 
 def drawn_release(
@@ -169,10 +212,19 @@ class _Prepared:
 
     card: Card
     draw: Draw
-    key: pd.Series | None  # each user's pseudonym
     game: "QuadraticGame | None"  # that is released, on the public lists
+    key: pd.Series | None = None  # each user's pseudonym
     # What the draw has to say. It tells of the noise, so it too waits for the charge.
     notices: list[logging.LogRecord] = field(default_factory=list)
+
+    def renaming(self, users: pd.Index, old_key: pd.Series | None) -> "_Prepared":
+        """The same release under new pseudonyms, or under those of an earlier key."""
+        card = with_pseudonyms(self.card, is_reused=old_key is not None)
+        if old_key is None:
+            return replace(self, card=card, key=new_key(users))
+        key = extended_key(old_key, users)
+        log.warning(f"Not protected: {LINKED}")
+        return replace(self, card=card, key=key)
 
     def drawn(self, ledger: Ledger | None) -> Release:
         """A draw from the system's bits. A statement finds its charge by the card's token."""
@@ -211,8 +263,8 @@ def _prepare(
     request: Request,
     mechanism: Mechanism,
     ledger: Ledger | None,
-    pseudonyms: bool = False,
     confirm: Callable[[], None] | None = None,
+    is_paid_twice: bool = False,
 ) -> _Prepared:
     """Raise every refusal of the settings, the ledger and the data."""
     plan = request.plan(mechanism)
@@ -238,19 +290,20 @@ def _prepare(
         advice = "--dry-run proposes flags for reading it", "Check the keywords for reading it"
         log.warning(f"Much of the input was dropped. {spelled(*advice)}.")
         seems_right = False
-    if confirm is not None and card.formal and (plan.drowned or not seems_right):
+    if confirm is not None and card.formal and (plan.drowned or is_paid_twice or not seems_right):
         confirm()
     game = request.listed_game()
     draw = request.prepare(plan) if game is None else plan.prepare(game)
-    if pseudonyms:
-        return _Prepared(with_pseudonyms(card), draw, new_key(request.users), game)
-    return _Prepared(card, draw, None, game)
+    return _Prepared(card, draw, game)
 
 
-def _charge(ledger: Ledger | None, card: Card, label: str | None) -> None:
+def _charge(
+    ledger: Ledger | None, card: Card, label: str | None, origin: Origin | None = None
+) -> None:
     if ledger is not None:
-        state = ledger.charge(card, label=label)
-        log.info(f"Charged {state.charges[-1].cost} to {ledger.path}; {state.remaining} left.")
+        state = pay(ledger, card, label, origin)
+        if card.formal:
+            log.info(f"Charged {state.charges[-1].cost} to {ledger.path}; {state.remaining} left.")
 
 
 def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
@@ -261,7 +314,8 @@ def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
             log.handle(notice)
         _tell_size(made)
         if game is not None and isinstance(made.data, Actions):
-            actions = made.data if made.key is None else made.data.select(users=made.key)
+            names = None if made.key is None else made.key[request.users]
+            actions = made.data if names is None else made.data.select(users=names)
             tell_accuracy(actions, game, made.card)
         elif isinstance(made.data, Graph) and made.card.unit == "person" and ties:
             tell_degree_accuracy(made.data, ties[ties.users.isin(request.users)])

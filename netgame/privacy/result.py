@@ -12,6 +12,7 @@ from scipy import sparse
 from netgame.errors import InputError
 from netgame.notebook import Shown
 from netgame.privacy.card import Card
+from netgame.privacy.ledger import Ledger
 from netgame.privacy.mechanism import Released
 from netgame.privacy.pseudonyms import renamed
 
@@ -24,6 +25,7 @@ class Release(Shown):
         data: `Actions`, `Records` or a `Graph`; a DataFrame from `Totals` or `Statistics`.
         card: What is protected, and what is not.
         key: Each user's pseudonym, or None. Never publish it.
+        is_rerun: Whether an earlier release with this label was given back, at no cost.
 
     Examples:
         >>> ng.release(plays, ng.Reassign(epsilon=2), ids_are_public=True).data
@@ -33,7 +35,9 @@ class Release(Shown):
     data: Released
     card: Card
     key: pd.Series | None = None
+    is_rerun: bool = False
     _seal: int | None = None
+    _ledger: Ledger | None = None  # of a labelled release, to be told where it is saved
 
     def linked(self) -> "Release":
         """The release under its users' real ids, to audit it as if every pseudonym were undone."""

@@ -1,14 +1,17 @@
 """The note that goes out with a release. It is made from the card alone, so it reveals no more."""
 
+import logging
 import math
 import textwrap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from netgame.privacy.card import correction_of
+from netgame.feedback import quietly
+from netgame.privacy.attacker import bound_of_releases
+from netgame.privacy.card import Card, correction_of
 from netgame.privacy.registry import offered
 
-_WEAK_FROM = 0.99  # of right answers
+WEAK_FROM = 0.99  # of right answers
 _WIDTH = 78
 _TOO_FEW = "With under 1,000 / epsilon people, much of it is noise."
 
@@ -205,19 +208,21 @@ def guarantee_in_words(card: Mapping[str, Any]) -> str:
     """What the card's ε and δ mean, or that it has none."""
     if not card["formal"]:
         return "This release carries no guarantee of privacy. Treat it as personal data."
-    epsilon, delta = card["epsilon"], card["delta"]
-    # Each answer's two error rates obey a + e^ε b ≥ 1 − δ, in either order.
-    right = 1 - (1 - delta) * math.exp(-epsilon) / (1 + math.exp(-epsilon))
-    if right < _WEAK_FROM:
-        bound = f"is right at most {math.ceil(1000 * right) / 1000:.1%} of the time, by any method"
-    else:
-        bound = f"may, for all that so large an epsilon says, be right {_WEAK_FROM:.0%} of the time"
-        bound += " or more"
+    with quietly(logging.ERROR):  # an old card's correction has its own paragraph
+        right = bound_of_releases([Card.from_record(card)])
     return (
-        f"Differential privacy with epsilon {epsilon:.15g} and delta {delta:.15g}, for the unit "
-        f'"{card["unit"]}". Take two equally likely versions of the data that differ in one such '
-        f"unit. Whoever must tell from this release which was used {bound}; a coin gets 50%."
+        f"Differential privacy with epsilon {card['epsilon']:.15g} and delta {card['delta']:.15g}, "
+        f'for the unit "{card["unit"]}". Take two equally likely versions of the data that differ '
+        "in one such unit. Whoever must tell from this release alone which was used "
+        f"{bound_in_words(right)}, by any method; a coin gets 50%."
     )
+
+
+def bound_in_words(right: float) -> str:
+    """How often an attacker can be right, rounded up. A share near 1 is not put as a limit."""
+    if right < WEAK_FROM:
+        return f"is right at most {math.ceil(1000 * right) / 1000:.1%} of the time"
+    return f"may be right {WEAK_FROM:.0%} of the time or more"
 
 
 def _filled(text: str, bullet: str = "") -> str:

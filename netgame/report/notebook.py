@@ -110,7 +110,8 @@ def _membership(audit: "ng.PresenceAudit") -> View:
     table = table.set_axis(["use", "score", "baseline", "finding"], axis=1)
     notes = ["A use scores 100% if the release serves it as the original does."]
     notes += ["Membership inference is tested on trial releases.", _CONFIDENTIAL]
-    return View("Membership audit", audit.verdict, table, None, notes, audit.leak_found)
+    is_alarming = audit.has_copies or audit.breaks_guarantee
+    return View("Membership audit", audit.verdict, table, None, notes, is_alarming)
 
 
 def _synthetic(audit: "ng.SyntheticAudit") -> View:

@@ -1,10 +1,14 @@
-"""`write_statement`: the page that an owner signs, and the recipient's `note`, for one release.
+"""`write_statement`: the page that an owner signs for some releases, and a `note` for each.
 
-The page puts together the release's card, its audit and the budget, and opens with what speaks
-against publishing. The three must belong together, which is checked here.
+The page puts together the releases' cards, their audits and the budget, and opens with what speaks
+against publishing. They must all belong together, which is checked here.
 """
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +17,19 @@ from jinja2 import UndefinedError
 
 from netgame.errors import InputError
 from netgame.io.content import PathLike, blaming
-from netgame.io.saving import CARD_FILE, atomic_folder, check_output, labels_path, sha256_of
+from netgame.io.saving import CARD_FILE, atomic_folder, check_output, sha256_of
 from netgame.io.stored import check_stamp, read_json, stamp
 from netgame.options import option, option_name, spelled
+from netgame.privacy.attacker import bound_of_budget, bound_of_releases
 from netgame.privacy.card import Card, correction_of
 from netgame.privacy.ledger import Amount, Ledger, LedgerState, now
-from netgame.privacy.publish import read_card, verify_release
+from netgame.privacy.publish import files_of, read_card, verify_release
 from netgame.privacy.registry import is_auditable
-from netgame.report.note import guarantee_in_words, purpose_of, recipient_note
+from netgame.report.note import WEAK_FROM, bound_in_words, purpose_of, recipient_note
 from netgame.report.page import percent, render
 
-PAGE_FILE, NOTE_FILE = "statement.html", "note.txt"
+PAGE_FILE = "statement.html"
+_NOTE_FILE = re.compile(r"note(-\d+)?\.txt")
 _NEWEST_AUDIT = 1
 _CHARGED_WITHIN = timedelta(minutes=5)  # of the card's time, which is taken just before the charge
 _USES = {
@@ -47,23 +53,33 @@ _NO_AUDIT: dict[str, Any] = {
 
 
 def write_statement(
-    release: PathLike,
-    audit: PathLike | None = None,
+    release: PathLike | Sequence[PathLike],
+    audit: PathLike | Sequence[PathLike] | None = None,
     out: PathLike = "statement",
     *,
     ledger: Ledger | None = None,
+    source: str | None = None,
+    period: str | Sequence[str] | None = None,
+    recipient: str | Sequence[str] | None = None,
+    planned: bool = False,
 ) -> dict[str, Any]:
-    """Write statement.html for the owner to sign, and note.txt for the recipient.
+    """Write statement.html for the owner to sign, and a note for each release's recipient.
 
     Args:
-        release: The folder that holds a release and its card.
-        audit: The folder of an audit that was made of this saved release. Only a release that no
+        release: The folder that holds a release and its card, or a list of such folders.
+        audit: The folder of an audit of each saved release, in any order. Only a release that no
             audit covers, such as a made-up game, goes without.
-        out: A folder outside the release's, as the page is confidential.
-        ledger: The budget that the release was charged to.
+        out: A folder outside the releases', as the page is confidential.
+        ledger: The budget that the releases were charged to.
+        source: The data that they were made from, in your words.
+        period: The time that the data covers: one text for all releases, or one for each.
+        recipient: Who gets them, likewise.
+        planned: The number of releases, and each one's epsilon, delta and noise, were fixed before
+            the first was seen. Otherwise the bound for several rests on the whole budget.
 
     Returns:
-        A record with the "concerns", the uses that the release is "useful_for", and the hashes.
+        A record with the "concerns", the "bound" on an attacker, and for each of the "releases"
+            its hashes, its note and the uses that it is "useful_for".
 
     Examples:
         >>> ledger = ng.Ledger.create("budget.json", epsilon=8, delta=1e-5)
@@ -74,63 +90,231 @@ def write_statement(
         >>> ng.write_statement("release", "audit", ledger=ledger)["budget"]["remaining"]
         {'epsilon': 5.0, 'delta': 9e-06}
     """
-    card_file = _file_in(release, CARD_FILE, "release")
-    audit_file = None if audit is None else _file_in(audit, "audit.json", "audit")
-    card = read_card(card_file)
-    if audit_file is None and is_auditable(card.input, card.mechanism):
-        raise InputError(
-            f"A statement reports what an audit found. Audit the release, and give that folder "
-            f"with {option('audit')}."
-        )
-    for name in (PAGE_FILE, NOTE_FILE):
-        check_output(Path(out, name), card_file, audit_file, ledger.path if ledger else None)
-    verify_release(card, Path(release, str(card.file)))
-    stated, found = card.to_record(), _read_audit(audit_file, card) if audit_file else _NO_AUDIT
     state = ledger.read() if ledger else None
-    hashes = {"release": card.sha256, "labels": card.labels_sha256}
-    hashes |= {"card": sha256_of(card_file), "audit": sha256_of(audit_file) if audit_file else None}
+    parts = _parts(_listed(release), _listed(audit), state, period, recipient)
+    (source,) = _texts("source", source, 1)
+    inputs = [file for one in parts for file in (one.folder / CARD_FILE, one.audit_file)]
+    for name in (PAGE_FILE, *(one.note_file for one in parts)):
+        check_output(Path(out, name), *inputs, ledger.path if ledger else None)
+    bound = _bound([one.card for one in parts], state, planned)
+    releases = [one.to_record() for one in parts]
+    objections = [text for one in parts for text in one.objections]
+    others = [text for one in parts for text in one.concerns if text not in objections]
     fields = {
         "confidential": True,
         "created": now(),
-        "formal": card.formal,
-        "budget": state and _budget(state, card),
-        "sha256": hashes,
-        "note": recipient_note(stated),
+        "source": source,
+        "formal": all(one.card.formal for one in parts),
+        "bound": bound,
+        "budget": state and _budget(state, parts),
+        "concerns": objections + others + _concerns_of_all(parts, bound, state),
+        "releases": releases,
     }
-    strays = _stray_files(Path(release), card)
-    try:
-        fields |= {"concerns": _concerns(stated, found) + strays, "useful_for": _useful_for(found)}
-        record = stamp("statement", 1, fields)
-        page = _page(record, stated, found, state)
-    except (LookupError, TypeError, ValueError, AttributeError, UndefinedError) as error:
-        raise InputError(f"{audit_file} is damaged ({error}). Run the audit again.") from None
-    with atomic_folder(out) as scratch:
+    if len(parts) == 1:
+        fields |= {key: releases[0][key] for key in ("sha256", "note", "useful_for")}
+    record = stamp("statement", 1, fields)
+    page = render(
+        "statement.html",
+        statement=record,
+        parts=parts,
+        objections=objections,
+        ledger=state,
+        attacker=bound and bound_in_words(bound["right"]),
+        is_weak=bound and bound["right"] >= WEAK_FROM,
+        simulated=all(one.audit.get("simulated") for one in parts),
+    )
+    earlier = [file.name for file in Path(out).glob("*") if _NOTE_FILE.fullmatch(file.name)]
+    with atomic_folder(out, earlier) as scratch:
         (scratch / PAGE_FILE).write_text(page, encoding="utf-8")
-        (scratch / NOTE_FILE).write_text(record["note"], encoding="utf-8")
+        for one in releases:
+            (scratch / one["note_file"]).write_text(one["note"], encoding="utf-8")
     return record
 
 
-def _page(
-    statement: Mapping[str, Any],
-    card: Mapping[str, Any],
-    audit: Mapping[str, Any],
-    ledger: LedgerState | None,
-) -> str:
-    """The HTML of a statement's record, from the records of its card and its audit."""
-    return render(
-        "statement.html",
-        statement=statement,
-        card=card,
-        audit=_OPTIONAL | dict(audit),
-        gate=_gate(audit),
-        objections=_objections(audit),
-        ledger=ledger,
-        purpose=purpose_of(card),
-        guarantee=guarantee_in_words(card),
-        correction=correction_of(card),
-        uses=uses_of(audit),
-        simulated=audit.get("simulated", False),
+@dataclass(frozen=True)
+class _Part:
+    """One release of a statement, with its audit."""
+
+    number: int | None  # None if it is the only one
+    folder: Path
+    card: Card
+    audit_file: Path | None
+    audit: Mapping[str, Any]
+    charge: int | None  # its place among the ledger's charges
+    period: str | None
+    recipient: str | None
+
+    @property
+    def name(self) -> str:
+        return _printable(str(self.folder))
+
+    @property
+    def note_file(self) -> str:
+        return f"note-{self.number}.txt" if self.number else "note.txt"
+
+    @property
+    def objections(self) -> list[str]:
+        with self._blaming_audit():
+            return self._named(_objections(self.audit))
+
+    @property
+    def concerns(self) -> list[str]:
+        with self._blaming_audit():
+            found = _concerns(self.card.to_record(), self.audit)
+        return self._named(found + _stray_files(self.folder, self.card))
+
+    @property
+    def purpose(self) -> Any:
+        return purpose_of(self.card.to_record())
+
+    def to_record(self) -> dict[str, Any]:
+        hashes = {"release": self.card.sha256, "labels": self.card.labels_sha256}
+        hashes["card"] = sha256_of(self.folder / CARD_FILE)
+        hashes["audit"] = sha256_of(self.audit_file) if self.audit_file else None
+        with self._blaming_audit():
+            useful_for = _useful_for(self.audit)
+        return {
+            "folder": self.name,
+            "period": self.period,
+            "recipient": self.recipient,
+            "formal": self.card.formal,
+            "charge": self.charge,
+            "sha256": hashes,
+            "useful_for": useful_for,
+            "note": recipient_note(self.card.to_record()),
+            "note_file": self.note_file,
+        }
+
+    def section(self) -> str:
+        """The HTML on what the release holds, and on what its audit found."""
+        card = self.card.to_record()
+        with self._blaming_audit():
+            return render(
+                "statement_part.html",
+                part=self,
+                card=card,
+                audit=_OPTIONAL | dict(self.audit),
+                gate=_gate(self.audit),
+                correction=correction_of(card),
+                uses=uses_of(self.audit),
+            )
+
+    def _named(self, sentences: list[str]) -> list[str]:
+        return [f"Release {self.number}: {one}" for one in sentences] if self.number else sentences
+
+    @contextmanager
+    def _blaming_audit(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, UndefinedError) as error:
+            raise InputError(
+                f"{self.audit_file} is damaged ({error}). Run the audit again."
+            ) from None
+
+
+def _parts(
+    folders: list[Any], audits: list[Any], state: LedgerState | None, period: Any, recipient: Any
+) -> list[_Part]:
+    """Each release beside its own audit and its charge."""
+    if not folders:
+        raise InputError("There is no release to state. Give the folder of at least one.")
+    cards = [read_card(_file_in(folder, CARD_FILE, "release")) for folder in folders]
+    found = dict(_read_audit(_file_in(one, "audit.json", "audit"), cards) for one in audits)
+    if len(found) < len(audits):
+        raise InputError("Two of the audits are of the same release. Give one for each.")
+    periods, recipients = (
+        _texts("period", period, len(cards)),
+        _texts("recipient", recipient, len(cards)),
     )
+    parts = []
+    for place, (folder, card) in enumerate(zip(map(Path, folders), cards, strict=True)):
+        if cards.index(card) < place:
+            raise InputError(
+                f"{folder} holds the same release as {folders[cards.index(card)]}. Give it once, "
+                f"and name all who get it in its {option('recipient')}."
+            )
+        if place not in found and is_auditable(card.input, card.mechanism):
+            raise InputError(
+                f"A statement reports what an audit found. Audit the release in {folder}, and give "
+                f"the audit's folder with {option('audit')}."
+            )
+        verify_release(card, folder / str(card.file))
+        charge = _charge_for(card, state, folder) if state and card.formal else None
+        number = place + 1 if len(cards) > 1 else None
+        file, audit = found.get(place, (None, _NO_AUDIT))
+        parts.append(
+            _Part(number, folder, card, file, audit, charge, periods[place], recipients[place])
+        )
+    return parts
+
+
+def _listed(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return [given] if isinstance(given, str | os.PathLike | int) else list(given)
+
+
+def _texts(name: str, given: Any, count: int) -> list[str | None]:
+    """The owner's words for each of `count` releases."""
+    texts: list[str | None] = [_printable(str(text)).strip() or None for text in _listed(given)]
+    if len(texts) not in (0, 1, count):
+        raise InputError(
+            f"{option_name(name)} has {len(texts)} texts. Give one for all releases"
+            + (f", or one for each of the {count}, in their order." if count > 1 else ".")
+        )
+    return texts if len(texts) == count else (texts or [None]) * count
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+# The one bound on an attacker.
+
+
+def _bound(cards: list[Card], state: LedgerState | None, planned: bool) -> dict[str, Any] | None:
+    """How often an attacker is right at most, and what that rests on. None without a guarantee."""
+    if not (formal := [card for card in cards if card.formal]):
+        return None
+    kinds = {(one.input, one.unit, one.unit != "person" and one.id_lists) for one in formal}
+    if len(kinds) > 1 and state is None:  # a ledger has checked its own
+        raise InputError(
+            "These releases differ in their kind of input, their unit or their id lists, so their "
+            "guarantees do not add up to one. Write a statement for each."
+        )
+    if planned or len(formal) == 1:
+        right, basis = bound_of_releases(formal), "releases"
+        thresholds = sum(card.parameters.get("threshold_delta", 0) for card in formal)
+    elif state is not None:
+        right, basis, thresholds = bound_of_budget(state), "budget", float(state.threshold_delta)
+    else:
+        raise InputError(
+            "Where a release may have been chosen after seeing another, only their budget bounds "
+            f"what they show together. Give {option('ledger')}. Or, if the number of releases and "
+            f"their settings were fixed before the first was seen, give {option('planned', True)}."
+        )
+    return {
+        "right": right,
+        "rests_on": basis,
+        "unit": formal[0].unit,
+        "threshold_delta": thresholds,
+    }
+
+
+def _concerns_of_all(
+    parts: list[_Part], bound: Mapping[str, Any] | None, state: LedgerState | None
+) -> list[str]:
+    concerns = []
+    if bound and bound["right"] >= WEAK_FROM and len(parts) > 1:
+        concerns.append(f"Together the guarantees say little: an attacker {bound_in_words(1)}.")
+    if bound and state:
+        tokens = {one.card.charge for one in parts}
+        if count := sum(entry.token not in tokens for entry in state.unguaranteed):
+            concerns.append(
+                f"The ledger records other releases of this data with no guarantee: {count:,}. The "
+                "bound leaves them out, and they may give away what it protects."
+            )
+    return concerns
 
 
 # What the audit says of the release's uses.
@@ -214,11 +398,6 @@ def _concerns(card: Mapping[str, Any], audit: Mapping[str, Any]) -> list[str]:
     if found["leak_found"] and not found["presence"]:
         grade = "" if found["grade"] in (None, "none") else f" It is graded {found['grade']}."
         concerns.append(f"The audit found a leak.{grade}")
-    elif found["leak_found"] and (presence := found["presence"])["interval"][0] > 0.5:
-        concerns.append(
-            f"An attacker who knows everyone else's records can tell that someone is in the data "
-            f"{presence['auc']:.0%} of the time, and 50% by chance."
-        )
     if (found["settings"] or {}).get("quick"):
         concerns.append("The audit was quick. It ran only cheap methods; a full one may find more.")
     if columns := found["unexamined_columns"]:
@@ -247,9 +426,9 @@ def _gate(audit: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def _stray_files(folder: Path, card: Card) -> list[str]:
     """A concern, if publishing the folder would publish more than the release."""
-    own = {CARD_FILE, card.file, labels_path(str(card.file)).name}
+    own = files_of(card)
     if others := sorted(path.name for path in folder.iterdir() if path.name not in own):
-        names = ", ".join(others).encode(errors="replace").decode()
+        names = _printable(", ".join(others))
         return [f"The release's folder also holds files that no card or audit covers: {names}."]
     return []
 
@@ -266,33 +445,35 @@ def _file_in(folder: PathLike, name: str, command: str) -> Path:
     return Path(folder, name)
 
 
-def _read_audit(file: Path, card: Card) -> dict[str, Any]:
-    """The record of an audit that read this very release, and was told the same about it."""
+def _read_audit(file: Path, cards: list[Card]) -> tuple[int, tuple[Path, dict[str, Any]]]:
+    """Which release an audit read, and was told the same about; and the audit with its record."""
     record = read_json(file)
     kind = "presence-audit" if record.get("format") == "netgame.presence-audit" else "audit"
     with blaming(file):
         check_stamp(record, kind, _NEWEST_AUDIT)
-    seen, stated = record.get("card"), card.to_record()
+    seen = record.get("card")
     if not isinstance(seen, Mapping) or not seen.get("sha256"):
         fault = "was made without a release's card, so it does not say which file it read"
-    elif seen["sha256"] != card.sha256:
-        fault = "was made of another release: the SHA-256 differs"
-    elif changed := [key for key in seen if key != "version" and seen[key] != stated.get(key)]:
-        fault = f'was made with another card for this file: "{changed[0]}" differs'
     else:
-        return record
+        fault = "was made of another release: the SHA-256 differs"
+        for place, stated in enumerate(card.to_record() for card in cards):
+            changed = [key for key in seen if key != "version" and seen[key] != stated.get(key)]
+            if not changed:
+                return place, (file, record)
+            if "sha256" not in changed:
+                fault = f'was made with another card for this file: "{changed[0]}" differs'
     how = spelled("this release with its --card", "what write_release or read_release returns")
     raise InputError(f"{file} {fault}. Audit {how}, and give that audit.")
 
 
-def _budget(state: LedgerState, card: Card) -> dict[str, Any]:
+def _budget(state: LedgerState, parts: list[_Part]) -> dict[str, Any]:
     amounts = {"budget": state.budget, "spent": state.spent, "remaining": state.remaining}
-    charge = _charge_for(card, state) if card.formal else None
     floats = {name: amount.to_floats() for name, amount in amounts.items()}
+    charge = parts[0].charge if len(parts) == 1 else None
     return floats | {"accounting": state.accounting, "charge": charge}
 
 
-def _charge_for(card: Card, state: LedgerState) -> int:
+def _charge_for(card: Card, state: LedgerState, folder: Path) -> int:
     """The place of the release's charge. That came before the file, and so holds no hash of it."""
     wanted = card.input, card.unit, card.mechanism, Amount.of(card.epsilon, card.delta)
     for place, charge in enumerate(state.charges):
@@ -304,8 +485,8 @@ def _charge_for(card: Card, state: LedgerState) -> int:
         ):
             return place
     raise InputError(
-        "The ledger has no charge with this release's mechanism, cost and time, so its budget "
-        "does not cover the release. Give the ledger that was charged, or leave out "
+        f"The ledger has no charge with the mechanism, cost and time of {folder}, so its budget "
+        "does not cover that release. Give the ledger that was charged, or leave out "
         f"{option_name('ledger')}."
     )
 

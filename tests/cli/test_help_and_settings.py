@@ -47,7 +47,7 @@ def test_help_has_each_flag_once_with_the_main_ones_first_and_reading_last(netga
         (
             "--mechanism trim -h",
             "keep-records min-item-users time-step",
-            "epsilon delta unit ledger label",
+            "epsilon delta unit",
         ),
         ("--mechanism nonesuch --help", "", ""),
     ],

@@ -74,6 +74,23 @@ def test_a_card_and_a_ledger_of_version_2():
     assert (state.spent.epsilon, state.id_lists) == (Decimal("0.1"), card.id_lists)
 
 
+def test_a_ledger_of_version_3_still_knows_its_rerun():
+    shutil.copytree(Path(__file__).parent / "samples/3/monthly", "monthly")
+    ledger, visits = ng.Ledger("monthly/budget.json"), ng.Records.from_columns("abb", "xxy")
+    again = ng.release(visits, ng.Totals(epsilon=1, delta=1e-6), ledger=ledger, label="May")
+    assert again.is_rerun and again.card == ng.read_card("monthly/may")
+    state = ledger.read()
+    assert (state.thresholds_spent, state.threshold_delta) == (Decimal("1e-8"), Decimal("1e-7"))
+    assert [one.label for one in state.unguaranteed] == ["a sample"]
+
+
+def test_a_label_of_an_older_ledger_is_only_a_note():
+    ledger, card = ng.Ledger("budget.json"), replace(ng.read_card("csv"), epsilon=0.01, delta=0.0)
+    for _ in range(2):
+        ledger.charge(card, label="for Acme")
+    assert len(ledger.read().charges) == 5
+
+
 def test_a_directed_game_of_version_2():
     game = ng.read_game(Path(__file__).parent / "samples/2/game")
     assert (game.directed, game.beta) == (True, 0.25)

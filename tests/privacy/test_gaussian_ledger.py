@@ -141,9 +141,17 @@ def test_a_damaged_gaussian_ledger_is_refused(book, damage):
         book.read()
 
 
-def test_gaussian_accounting_needs_a_delta(netgame):
-    refused = netgame("ledger", "init", "b.json", "--epsilon", 1, "--accounting", "gaussian")
-    assert refused.code == 2 and "--delta above 0" in refused.err
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--accounting gaussian", "--delta above 0"),
+        ("--delta 1e-6 --threshold-delta 1e-7", "only to --accounting gaussian"),
+        ("--accounting gaussian --delta 1e-6 --threshold-delta 1e-6", "half of delta"),
+    ],
+)
+def test_gaussian_accounting_needs_a_delta_for_its_noise(netgame, flags, words):
+    refused = netgame("ledger", "init", "b.json", "--epsilon", 1, *flags.split())
+    assert refused.code == 2 and words in refused.err
     assert not Path("b.json").exists()
 
 
@@ -152,10 +160,10 @@ def test_a_dry_run_foretells_what_the_ledger_then_shows(netgame, accounting, fit
     Path("t.csv").write_text("user,item,value\na,x,1\nb,y,2\nc,x,3\n")
     netgame("ledger", "init", "b.json", "--epsilon=1.6", "--delta=1e-6", "--accounting", accounting)
     asked = "release actions t.csv --epsilon 1 --delta 1e-6 --value-min 0 --value-max 3 --dry-run"
-    asked += " --ids-are-public --ledger b.json --label 'for Acme, 2nd' --json --out"
+    asked += " --ids-are-public --ledger b.json --json --out"
 
     def foretold(out):
-        options = netgame(*shlex.split(asked), out).json["options"]
+        options = netgame(*shlex.split(asked), out, "--label", f"for Acme, {out}").json["options"]
         return next(one for one in options if (one["unit"], one["noise"]) == ("entry", "gaussian"))
 
     for number in range(fitting):
@@ -163,9 +171,10 @@ def test_a_dry_run_foretells_what_the_ledger_then_shows(netgame, accounting, fit
         assert netgame(*shlex.split(option["command"])[1:]).code == 0
         shown = netgame("ledger", "show", "b.json", "--json").json
         assert shown["remaining"] == option["ledger_remaining"]
-        assert (shown["accounting"], shown["charges"][-1]["label"]) == (accounting, "for Acme, 2nd")
+        assert shown["accounting"] == accounting
+        assert shown["charges"][-1]["label"] == f"for Acme, out{number}"
     option = foretold("last")
     assert "Nothing was charged" in option["ledger_refusal"]
     assert netgame(*shlex.split(option["command"])[1:]).code == 3
-    assert "delta 1e-6  for Acme, 2nd" in netgame("ledger", "show", "b.json").out
+    assert "delta 1e-6  for Acme, out0" in netgame("ledger", "show", "b.json").out
     assert "Acme" not in Path("out0/card.json").read_text()

@@ -97,7 +97,6 @@ def test_what_remains_can_be_spent_as_printed(book):
         (costing(0.1, 1e-9), BudgetError, "needs no delta"),
         (costing(0.1, unit="user"), InputError, "unit user"),
         (costing(0.1, input="graph"), InputError, "release of graph"),
-        (costing(None, None, formal=False, nominal_epsilon=0.1), InputError, "empirical"),
     ],
 )
 def test_a_refusal_changes_nothing(book, method, card, error, words):
@@ -125,7 +124,9 @@ def test_reading_and_checking_touch_nothing(book, tmp_path):
         "",
         '{"format": "netgame.ledger", "vers',
         "{}",
-        {"version": 3},
+        {"version": 4},
+        {"threshold_delta": "1e-7"},
+        {"unguaranteed": [{"mechanism": "trim", "time": "", "origin": {"copies": [7]}}]},
         {"charges": []},
         {"charges": None},
         {"unit": None},

@@ -220,16 +220,17 @@ def test_a_release_and_an_audit_with_a_card_of_version_1():
     assert stated(card=card)["sha256"]["release"] == card["sha256"]
 
 
-@pytest.mark.parametrize(("low", "is_broken"), [(0.48, False), (0.8, True)])
+@pytest.mark.parametrize(("low", "is_broken"), [(0.48, False), (0.6, False), (0.8, True)])
 def test_an_audit_of_membership(low, is_broken):
     edit_card(mechanism="synthetic", unit="person", users=None, items=None, id_lists=None)
     audit = {"format": "netgame.presence-audit", "version": 1, "verdict": "A verdict."}
-    audit |= {"leak_found": is_broken, "card": load("release/card.json"), "utility": USEFUL}
+    audit |= {"leak_found": low > 0.5, "card": load("release/card.json"), "utility": USEFUL}
     audit["presence"] = {"auc": low + 0.03, "interval": [low, low + 0.06], "allowed": 0.73}
     audit["copies"] = None if is_broken else {"share": 0.02, "by_chance": 0.03}
     Path("audit/audit.json").write_text(json.dumps(audit))
     record = ng.write_statement("release", "audit")
-    assert f"up to 73.0%. {low + 0.03:.1%}" in page() and "made-up users" in record["note"]
+    assert f"right one. {low + 0.03:.1%}" in page() and "made-up users" in record["note"]
+    assert bool(record["concerns"]) == is_broken != ("stayed within the guarantee" in page())
     assert ("more often than the guarantee allows" in page()) == is_broken
     assert ("2.0% 3.0%" in page()) != is_broken
 
@@ -242,6 +243,69 @@ def test_the_share_of_right_answers_is_that_of_the_worst_such_mechanism(epsilon,
     best = 50 + 50 * worst.get_delta_for_epsilon(0)  # that delta is the total variation
     words = guarantee_in_words(load("release/card.json") | {"epsilon": epsilon, "delta": delta})
     assert best <= float(re.search(r"at most ([\d.]+)%", words)[1]) <= best + 0.1
+
+
+def audit_of_other(**changes):
+    edit("other/card.json", **changes)
+    shutil.copytree("audit", "other-audit")
+    edit("other-audit/audit.json", card=load("other/card.json"))
+    return ["release", "other"], ["other-audit", "audit"]
+
+
+def test_one_statement_names_everything_and_rests_on_the_budget(netgame):
+    audit_of_other()
+    book = ng.Ledger("budget.json")
+    book.charge(replace(ng.read_card("other"), formal=False, epsilon=None, charge=None))
+    Path("statement").mkdir()
+    Path("statement/note.txt").write_text("of an earlier statement")
+    command = (
+        "statement release other --audit other-audit --audit audit --ledger budget.json --json"
+    )
+    words = "--source=<i>Reviews --period=May --period=June --recipient=Acme"
+    record = netgame(*command.split(), *words.split()).json
+    assert [(one["charge"], one["period"]) for one in record["releases"]] == [
+        (1, "May"),
+        (0, "June"),
+    ]
+    assert record["bound"]["rests_on"] == "budget" and "say little" in record["concerns"][-2]
+    assert "no guarantee: 1. The bound leaves them out" in record["concerns"][-1]
+    for text in ("<i>Reviews", "May Acme", "June Acme", "The whole budget, epsilon 20"):
+        assert text in page()
+    assert page().count("the attacker may be right 99%") == 1 and "at most" not in page()
+    assert {file.name for file in Path("statement").glob("*.txt")} == {"note-1.txt", "note-2.txt"}
+    assert Path("statement/note-2.txt").read_text() == recipient_note(load("other/card.json"))
+    fingerprint = book.read().charges[1].origin.fingerprint
+    assert fingerprint not in Path("statement/statement.html").read_text("utf-8") + str(record)
+
+
+def test_planned_releases_get_the_bound_of_their_own_noise():
+    noise = {"noise": "gaussian", "delta": 1e-6, "sensitivity": 1}
+    edit_card(**noise, scale=1 / 0.6, parameters={"threshold_delta": 1e-8})
+    both = audit_of_other(**noise, scale=1 / 0.8)
+    with pytest.raises(ng.InputError, match=r"Give ledger=.* planned=True"):
+        ng.write_statement(*both)
+    ng.write_statement(*both, planned=True)  # μ = 1, and Φ(1/2) = 0.6915
+    assert re.findall(r"at most ([\d.]+%)", page()) == ["69.2%"]
+    assert "1 in 100,000,000" in page()
+    with pytest.raises(ng.InputError, match="period has 3 texts"):
+        ng.write_statement(*both, planned=True, period=["a", "b", "c"])
+
+
+@pytest.mark.parametrize("changes", [{"unit": "entry"}, {"id_lists": "others"}])
+def test_guarantees_that_do_not_add_up_get_no_common_bound(changes):
+    with pytest.raises(ng.InputError, match="do not add up"):
+        ng.write_statement(*audit_of_other(**changes), planned=True)
+
+
+def test_the_bound_says_which_release_it_leaves_out():
+    both = audit_of_other(formal=False, epsilon=None, delta=None, unit=None, mechanism="trim")
+    record = ng.write_statement(*both)
+    assert "Holding release 1, the attacker" in page() and "and so release 2." in page()
+    assert any(one.startswith("Release 2: There is no guarantee") for one in record["concerns"])
+    with pytest.raises(ng.InputError, match="Audit the release in other"):
+        ng.write_statement(both[0], "audit")
+    with pytest.raises(ng.InputError, match="same release"):
+        ng.write_statement(["release", "release"], "audit")
 
 
 def test_a_large_epsilon_is_not_put_as_a_limit():
