@@ -11,6 +11,7 @@ from netgame.data.graph import Graph
 from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError
+from netgame.feedback import quietly
 from netgame.io.content import PathLike
 from netgame.io.tables import read_records
 from netgame.options import option, option_name
@@ -21,8 +22,8 @@ from netgame.privacy.sampler import random_words, system_entropy
 _PSEUDONYM = re.compile(r"p[0-9a-f]+")
 LINKED = (
     "That rows of this release and of earlier ones are the same person's. The key to the "
-    "pseudonyms was reused, so anyone who holds both can join them, can see who has come or gone, "
-    "and by naming a person in one has named them in all."
+    "pseudonyms was reused, so anyone who holds both can join them, and by naming a person in one "
+    "has named them in all. Nor is it hidden who has come or gone: new pseudonyms are longer."
 )
 
 
@@ -67,7 +68,8 @@ def given_key(key: PathLike | pd.Series) -> pd.Series:
     Whatever it holds is published, so only names such as netgame makes are taken.
     """
     if isinstance(key, str | os.PathLike):
-        users = read_key(key)
+        with quietly():
+            users = read_key(key)
         key = pd.Series(users.index, users.to_numpy())
     is_key = isinstance(key, pd.Series) and key.is_unique and key.index.is_unique
     if not is_key or not all(_PSEUDONYM.fullmatch(str(name)) for name in key):

@@ -1,8 +1,8 @@
 """Reruns: a label stands for one input and one set of settings, and so for one release.
 
 Drawing that release again would spend the budget again, so a rerun gets the first one's bytes.
-Whether the input is the same is a private fact. It decides only between those bytes and a refusal,
-and never whether a new release is charged.
+Whether the input is the same is a private fact. It decides only whether a used label is refused,
+and has no say in a release under a new one.
 """
 
 import hashlib

@@ -25,7 +25,7 @@ from netgame.privacy.card import Card, correction_of
 from netgame.privacy.ledger import Amount, Ledger, LedgerState, now
 from netgame.privacy.publish import files_of, read_card, verify_release
 from netgame.privacy.registry import is_auditable
-from netgame.report.note import WEAK_FROM, bound_in_words, purpose_of, recipient_note
+from netgame.report.note import WEAK_FROM, Purpose, bound_in_words, purpose_of, recipient_note
 from netgame.report.page import percent, render
 
 PAGE_FILE = "statement.html"
@@ -164,7 +164,7 @@ class _Part:
         return self._named(found + _stray_files(self.folder, self.card))
 
     @property
-    def purpose(self) -> Any:
+    def purpose(self) -> Purpose:
         return purpose_of(self.card.to_record())
 
     def to_record(self) -> dict[str, Any]:
@@ -185,13 +185,15 @@ class _Part:
             "note_file": self.note_file,
         }
 
-    def section(self) -> str:
+    def section(self, earlier: Sequence["_Part"]) -> str:
         """The HTML on what the release holds, and on what its audit found."""
         card = self.card.to_record()
+        alike = (one for one in earlier if one.card.not_protected == self.card.not_protected)
         with self._blaming_audit():
             return render(
                 "statement_part.html",
                 part=self,
+                like=next(alike, None),
                 card=card,
                 audit=_OPTIONAL | dict(self.audit),
                 gate=_gate(self.audit),
@@ -311,8 +313,8 @@ def _concerns_of_all(
         tokens = {one.card.charge for one in parts}
         if count := sum(entry.token not in tokens for entry in state.unguaranteed):
             concerns.append(
-                f"The ledger records other releases of this data with no guarantee: {count:,}. The "
-                "bound leaves them out, and they may give away what it protects."
+                f"Of the ledger's other releases, {count:,} had no guarantee. The bound leaves "
+                "those out, and they may give away what it protects."
             )
     return concerns
 

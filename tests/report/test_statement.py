@@ -268,7 +268,7 @@ def test_one_statement_names_everything_and_rests_on_the_budget(netgame):
         (0, "June"),
     ]
     assert record["bound"]["rests_on"] == "budget" and "say little" in record["concerns"][-2]
-    assert "no guarantee: 1. The bound leaves them out" in record["concerns"][-1]
+    assert "1 had no guarantee. The bound leaves those out" in record["concerns"][-1]
     for text in ("<i>Reviews", "May Acme", "June Acme", "The whole budget, epsilon 20"):
         assert text in page()
     assert page().count("the attacker may be right 99%") == 1 and "at most" not in page()
