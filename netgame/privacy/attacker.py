@@ -59,5 +59,5 @@ def _privacy_losses(epsilons: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
             special.expit([epsilon, -epsilon]),
         )
         steps, places = np.unique(np.add.outer(steps, moves).ravel(), return_inverse=True)
-        chances = np.bincount(places, np.outer(chances, odds).ravel())
+        chances = np.bincount(places, np.outer(chances, odds).ravel()).astype(float)
     return steps * step, chances
