@@ -212,7 +212,7 @@ class _Iterated:
 
     def social_optimum(self, benefits: np.ndarray) -> float:
         both_ways = sparse.csr_array(self._influence + self._influence.T)
-        least, _ = lowest((self._identity - both_ways).dot, len(benefits))
+        least, _ = lowest((self._identity - both_ways).dot, len(benefits), enough=0)
         if least < _ROUNDING:
             return np.inf
         return float(np.vdot(benefits, sparse_solver(both_ways, 1 - least, True)(benefits))) / 2

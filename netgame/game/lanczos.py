@@ -61,11 +61,14 @@ class Lanczos:
             previous, member = member, following
 
 
-def lowest(product: Product, size: int) -> tuple[float, np.ndarray]:
-    """The lowest eigenvalue and its unit vector; on a long chain, to some six digits only."""
+def lowest(product: Product, size: int, enough: float = -np.inf) -> tuple[float, np.ndarray]:
+    """The lowest eigenvalue and its unit vector; on a long chain, to some six digits only.
+
+    It stops early once the eigenvalue is known to be no more than `enough`.
+    """
     lanczos = Lanczos(product, np.random.default_rng(0).standard_normal(size))
     for values, vectors in lanczos.approximations(lowest_only=True):
-        if values[0] <= 0 or lanczos.has_converged(vectors[:, 0]):
+        if values[0] <= enough or lanczos.has_converged(vectors[:, 0]):
             break
     vector = lanczos.combination(vectors[:, 0])
     return float(values[0]), vector / np.linalg.norm(vector)

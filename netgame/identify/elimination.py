@@ -34,6 +34,7 @@ _MAX_SWEEP_WORK = 3e10  # of all single users' rows together, in the units of th
 _MAX_ITERATION_WORK, _MOST_ITERATIONS = 4e9, 3000  # coefficients × iterations
 _CONVERGED = 1e-14
 _RESCALINGS = 2
+_FEW_ROWS = 40  # of one user, up to which dense products are the quicker
 
 _Solver = Callable[[sparse.csr_array, np.ndarray], np.ndarray]
 
@@ -55,6 +56,7 @@ class Elimination:
         self._random = np.random.default_rng(0)
         self._hiding = self._rows_that_hide()
         self._work = 0.0  # of the current sweep
+        self.sign_solves = 0  # how many non-negative systems were solved
         sums = abs(system.matrix).sum(axis=1)
         is_used = ~system.is_bound & (sums > 0)
         # The largest weight is at least this.
@@ -290,6 +292,7 @@ class Elimination:
             if height * (count + len(bounds)) > _MAX_CONE_CELLS:
                 return None
             self._work += 10.0 * height**2 * (count + len(bounds))
+            self.sign_solves += 1
             slacks = np.arange(height)[:, None] == bounds
             noise = np.linalg.norm(spreads[active]) + 5 * spreads[active].max()
             fit = pin_entries(np.hstack([matrix[active].toarray(), slacks]), right[active], noise)
@@ -423,13 +426,20 @@ def _preconditioner(
         columns, index = _renumbered(own.indices, own.shape[1])
         blocks.append((columns, sparse.csr_array((own.data, index, own.indptr))))
     scales, leverages = np.ones(matrix.shape[1]), np.ones(matrix.shape[1])
-    for _ in range(_RESCALINGS + 1):
+    for is_last in [False] * _RESCALINGS + [True]:
         scales /= np.sqrt(np.maximum(leverages, 1e-6))
         leverages, factors = np.zeros(len(scales)), []
         for columns, own in blocks:
-            scaled = with_data(own, own.data * scales[columns][own.indices])
-            values, vectors = np.linalg.eigh((scaled @ scaled.T).toarray())
+            if own.shape[0] <= _FEW_ROWS:
+                scaled = own.toarray() * scales[columns]
+                gram = scaled @ scaled.T
+            else:
+                scaled = with_data(own, own.data * scales[columns][own.indices])
+                gram = (scaled @ scaled.T).toarray()
+            values, vectors = np.linalg.eigh(gram)
             kept = values > 1e-13 * values[-1]
             factors.append(vectors[:, kept] / np.sqrt(values[kept]))
-            leverages[columns] += ((scaled.T @ factors[-1]) ** 2).sum(axis=1)
+            if not is_last:
+                whitened = scaled.T @ factors[-1]
+                leverages[columns] += np.einsum("ij,ij->i", whitened, whitened)
     return sparse.block_diag([factor.T for factor in factors], format="csr"), scales

@@ -243,7 +243,9 @@ def _read_and_identify(
     if found.theorems and not (
         isinstance(found.recovery, Recovery) or found.theorems.precision.is_exact
     ):
-        record["noise"]["error_in_beta_times_weight"] = float(found.theorems.errors.max())
+        has_errors = found.theorems.by_rank.counts["determined"]
+        largest = float(found.theorems.errors.max()) if has_errors else 0.0
+        record["noise"]["error_in_beta_times_weight"] = largest
     return found
 
 

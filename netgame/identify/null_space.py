@@ -15,20 +15,39 @@ The columns of Z are the dependencies within X ∪ U that involve X, those of Z�
 X ∪ R, and those of J the dependencies that involve Y. The zero diagonal then removes as many
 dimensions as the rank of one |X| × |X| Gram matrix. The system's rank is its number of unknowns
 less the dimensions that are left.
+
+A table with many more users than games needs none of these bases. Say the users outside S hold four
+disjoint sets whose rows each span all the rows. For any pair (i, j), two of the sets hold neither,
+and give dependencies v through i and w through j. Then vwᵀ + wvᵀ moves that pair and has a zero
+diagonal, or for i = j moves that entry of the diagonal alone. So every unknown pair moves, the Gram
+matrix has full rank, and the dimension follows from the ranks of U and R.
 """
 
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 from scipy.special import stdtrit
 
+from netgame.data.arrays import entry_rows, with_data
 from netgame.data.table import Actions
 from netgame.device.factorisations import qr, singular_values, svd
+from netgame.errors import TooLargeError
+from netgame.game.lanczos import lowest
+from netgame.identify.dependencies import clear_dependencies
 from netgame.identify.precision import Precision
+from netgame.limits import require_memory
 
 EPS = float(np.finfo(np.float64).eps)
+_MOST_USERS = 5000  # of anything that takes N × N arrays, whose time grows as N³
+_FEW_GAMES = 500  # up to here, a table of any height is tried for `EveryPairMoves`
+_CHOLESKY_FROM = 300  # users
+_SPARSE_BELOW = 0.03  # of the cells
 _SAMPLES = 3  # a pair on which this many random null vectors vanish is determined
 _CANCELLED = 1e-8  # relative to the terms that were summed
 _CLOSE = 100.0  # a singular value within this factor of the tolerance makes a close call
@@ -45,6 +64,7 @@ class NullSpace:
     """The reduced system's null space: its dimension, the pairs it moves, and random members."""
 
     def __init__(self, rows: "Rows", has_benefits: np.ndarray, in_subgraph: np.ndarray) -> None:
+        _require_room(len(has_benefits), rows.games)
         self.rows = rows
         self.has_benefits, self.in_subgraph = has_benefits, in_subgraph
         self.x, self.y = has_benefits & ~in_subgraph, has_benefits & in_subgraph
@@ -146,6 +166,38 @@ class NullSpace:
         return inverse, self.rows.margin.worst(Margin.of(values, tolerance))
 
 
+class EveryPairMoves:
+    """The null space of a table whose users outside S span it four times over."""
+
+    def __init__(self, rows: "Rows", has_benefits: np.ndarray, in_subgraph: np.ndarray) -> None:
+        self.rows = rows
+        x, y = int((has_benefits & ~in_subgraph).sum()), int((has_benefits & in_subgraph).sum())
+        u, r = ~has_benefits, ~has_benefits & ~in_subgraph
+        rank_u, rank_r = rows.rank_of(u), rows.rank_of(r)
+        d, d2 = x - (rows.rank - rank_u), x - (rows.rank - rank_r)
+        free = x * (int(u.sum()) - rank_u) + y * (int(r.sum()) - rank_r)
+        self.dimension, self.margin = free + comb(d + 1, 2) + d2 * y - x, rows.margin
+
+
+def null_space(rows: "Rows", p: np.ndarray, s: np.ndarray) -> NullSpace | EveryPairMoves:
+    """The null space for P and S, without its bases where the verdict needs none."""
+    outside = np.flatnonzero(~s)
+    if len(outside) >= 4 * rows.games and all(rows.is_spanned(outside[k::4]) for k in range(4)):
+        return EveryPairMoves(rows, p, s)
+    return NullSpace(rows, p, s)
+
+
+def _require_room(users: int, games: int, copies: int = 2) -> None:
+    """Refuse N × N arrays, beside so many copies of the table, that take too much time or room."""
+    work = f"Identifying {users:,} users from {games:,} games"
+    if users > _MOST_USERS:
+        raise TooLargeError(
+            f"{work} takes the paper's dense rank test, which is limited to {_MOST_USERS:,} users. "
+            "Keep fewer users."
+        )
+    require_memory(8.0 * users * (copies * games + 14 * users), work, "Keep fewer users or games.")
+
+
 class Rows:
     """Rank decisions on sets of users' rows, and how close each one was.
 
@@ -160,45 +212,75 @@ class Rows:
     def __init__(
         self, actions: Actions, precision: Precision, *, device: str, with_frame: bool = False
     ) -> None:
-        self.device = device
+        self.device, self._with_frame = device, with_frame
         users, items = actions.shape
+        if with_frame or items > min(users / 4, _FEW_GAMES):
+            _require_room(users, items, copies=5 if with_frame else 2)
+        else:
+            require_memory(40.0 * users * items, f"Identifying {users:,} users", "Keep fewer.")
         lengths = np.concatenate([row_lengths(block) for _, block in actions.blocks()])
         self.precision, self.games, errors = precision, items, precision.rows
         self.lengths, level = np.where(lengths > 0, lengths, lengths.max() or 1.0), 0.0
         if errors.any():
             level = float((errors / np.maximum(lengths, errors + (errors == 0)))[errors > 0].min())
             self.lengths = np.where(errors > 0, errors / level, self.lengths)
-        unit = np.empty((users, items))
-        for start, block in actions.blocks():
-            part = slice(start, start + len(block))
-            unit[part] = block / self.lengths[part, None]
-        self.frame: np.ndarray | None = None
-        if items > users:
-            self.frame, triangle = qr(unit.T, device, with_q=with_frame)
-            unit = np.ascontiguousarray(triangle.T)
-        self.unit, spectrum = unit, singular_values(unit, device)
+        self._actions = actions
+        self._factors: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self._cleared: dict[bytes, np.ndarray | None] = {}
+        self._gram = None
+        if not with_frame and _CHOLESKY_FROM <= users <= 1.2 * items:
+            self._gram = gram = _dense(self._scaled @ self._scaled.T)
+            spectrum = np.sqrt([-lowest(lambda x: -(gram @ x), users)[0]])
+        else:
+            spectrum = singular_values(self.unit, device)
         self.reach = np.sqrt(users) + np.sqrt(items) + _TAIL  # of noise with a deviation of 1
         if precision.source == "rounding":  # which is bounded, but need not be random
             self.reach = min(np.sqrt(3 * users * items), 2 * self.reach)
         self.tolerance = max(users, items, 32) * EPS * max(float(spectrum[0]), 1.0)
-        self.tolerance += level * self.reach
+        self.tolerance += float(level * self.reach)
+        self.margin = Margin()
+        if (basis := self._clear_dependencies(np.ones(users, bool))) is not None:
+            self.rank = users - basis.shape[1]
+            return
+        if self._gram is not None:
+            self._gram, spectrum = None, singular_values(self.unit, device)
         self.margin = Margin.of(spectrum, self.tolerance)
         self.rank = int((spectrum > self.tolerance).sum())
-        self._factors: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    @property
+    def unit(self) -> np.ndarray:
+        return self._compressed[0]
+
+    @property
+    def frame(self) -> np.ndarray | None:
+        return self._compressed[1]
+
+    def rank_of(self, members: np.ndarray) -> int:
+        """The rank of these users' rows."""
+        values = singular_values(self.unit[members], self.device) if members.any() else np.zeros(0)
+        self.margin = self.margin.worst(Margin.of(values, self.tolerance))
+        return int((values > self.tolerance).sum())
+
+    def is_spanned(self, members: np.ndarray) -> bool:
+        """Whether these users' rows span all the rows, and not by a close call."""
+        values = singular_values(self.unit[members], self.device)
+        return bool((values > _CLOSE * self.tolerance).sum() == self.rank)
 
     def apart(self) -> "Rows":
         """A copy whose further decisions and factors are its own."""
         other = copy(self)
-        other._factors = dict(self._factors)
+        other._factors, other._cleared = dict(self._factors), dict(self._cleared)
         return other
 
     def dependencies(self, members: np.ndarray) -> np.ndarray:
         """An N × n orthonormal basis of the v with vᵀA = 0 that are zero outside `members`."""
         if self.rank == len(members) or not members.any():
             return np.zeros((len(members), 0))
-        left, values, _ = self._factorised(members)
-        basis = np.zeros((len(members), len(left) - len(values)))
-        basis[members] = left[:, len(values) :]
+        if (among := self._clear_dependencies(members)) is None:
+            left, values, _ = self._factorised(members)
+            among = left[:, len(values) :]
+        basis = np.zeros((len(members), among.shape[1]))
+        basis[members] = among
         return basis
 
     def combinations(self, members: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -221,10 +303,47 @@ class Rows:
         """The table, in the frame."""
         return self.lengths[:, None] * self.unit
 
+    @cached_property
+    def _scaled(self) -> Any:
+        """The rows over their lengths; sparse if few cells are present."""
+        actions = self._actions
+        if actions.fill == 0 and _SPARSE_BELOW * np.prod(actions.shape) > actions.entries:
+            cells = actions.to_scipy()
+            return with_data(cells, cells.data / self.lengths[entry_rows(cells)])
+        scaled = np.empty(actions.shape)
+        for start, block in actions.blocks():
+            part = slice(start, start + len(block))
+            scaled[part] = block / self.lengths[part, None]
+        return scaled
+
+    @cached_property
+    def _compressed(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """`unit` and `frame`."""
+        scaled = _dense(self._scaled)
+        del self._scaled  # the factorisation overwrites it
+        if self.games <= len(scaled):
+            return scaled, None
+        frame, triangle = qr(scaled.T, self.device, with_q=self._with_frame)
+        return np.ascontiguousarray(triangle.T), frame
+
+    def _clear_dependencies(self, members: np.ndarray) -> np.ndarray | None:
+        """A basis of the dependencies among these rows, if no SVD is needed to be sure of it."""
+        if self._gram is None:
+            return None
+        if (key := members.tobytes()) not in self._cleared:
+            self._cleared[key] = None
+            gram = self._gram[np.ix_(members, members)]
+            if found := clear_dependencies(self._scaled[np.flatnonzero(members)], gram):
+                margin = Margin(found.least_kept / self.tolerance, found.misfit / self.tolerance)
+                if not margin.is_close:
+                    self._cleared[key], self.margin = found.basis, self.margin.worst(margin)
+        return self._cleared[key]
+
     def _factorised(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An SVD of these rows: every left vector, and the values and right vectors kept."""
         key = members.tobytes()
         if key not in self._factors:
+            _require_room(int(members.sum()), self.games, copies=0)
             part = self.unit[members]
             is_tall = part.shape[0] > part.shape[1]
             left, values, right = svd(part, self.device, full_matrices=is_tall)
@@ -263,7 +382,8 @@ class Margin:
 class ReducedSystem:
     """Solves (G · basis)[P] = right for the unknown pairs, through the null space's structure."""
 
-    def __init__(self, space: NullSpace) -> None:
+    def __init__(self, space: NullSpace | EveryPairMoves) -> None:
+        assert isinstance(space, NullSpace)
         self._space, self._basis, self._p = space, space.rows.basis, space.has_benefits
         p, s = space.has_benefits, space.in_subgraph
         self._unknown = (p[:, None] | p) & ~np.outer(s, s)
@@ -398,6 +518,10 @@ class ReducedSystem:
             atol = max(rows.tolerance, 1e-6) if self._space.dimension else 1e-6
         found = lsqr(operator, right.ravel() / scale, atol=atol, btol=EPS, conlim=0, iter_lim=steps)
         return graph_of(found[0])
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def row_lengths(matrix: np.ndarray) -> np.ndarray:

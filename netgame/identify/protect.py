@@ -53,7 +53,9 @@ CAUTION = (
 )
 _Pairs = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a mask, from their users
 _SMALL = 3000  # coefficients, up to which every test is the whole verdict
-_WORK, _WORK_FOR_A_TIE = 1500.0, 60.0  # in verdicts on a tiny table
+_FEW_UNITS = 100  # up to which the least answer is searched for among them all
+_SOLVES_PER_VERDICT = 8  # on a tiny table
+_WORK, _WORK_ON_ITEMS, _WORK_FOR_A_TIE = 1500.0, 200.0, 60.0  # in verdicts on a tiny table
 
 
 def protect_ties(
@@ -236,7 +238,9 @@ class _Question:
         before = self.status(self._before)
         at_risk = np.flatnonzero(before != "undetermined").tolist()
         determined = np.flatnonzero(before == "determined").tolist()
-        cores = [] if self._is_small else self._item_cores(determined)
+        units = np.unique(self._unit[self._matters(self._p)]).tolist()
+        is_searched = self._is_small and len(units) <= _FEW_UNITS
+        cores = [] if is_searched else self._item_cores(determined)
         hint, at_least = hitting_set(cores)
         at_least = max(at_least, min(len(determined), 1))
 
@@ -250,8 +254,7 @@ class _Question:
         self._budget = Budget(_WORK)
         if len(best) > at_least:
             best = pruned(sorted(best), is_enough, self._budget)
-        if self._is_small and len(best) > at_least:
-            units = np.unique(self._unit[self._matters(self._p)]).tolist()
+        if is_searched and len(best) > at_least:
             best, found = smallest(units, best, is_enough, falls_short, [], self._budget)
             at_least = max(at_least, found)
         return best, at_least
@@ -322,7 +325,7 @@ class _Question:
         groups = {(near := self._near(tie)).tobytes(): near for tie in determined}
         cores: list[Chosen] = []
         for done, near in enumerate(groups.values(), 1):
-            self._budget = Budget(_WORK / len(groups))
+            self._budget = Budget((_WORK_ON_ITEMS if self._is_small else _WORK) / len(groups))
             items = frozenset(self._item[near[self._user]].tolist())
             falls_short = partial(self._follows_from, near, items)
             found: list[Chosen] = []
@@ -360,7 +363,8 @@ class _Question:
                 found = self._told(is_withheld, near, lambda i, j: far[i] | far[j], self._truth)
             else:
                 found = self.verdict(is_withheld, near)
-            self._budget.pay(cost_of(found.state.system.all_coefficients + len(self._item) / 30))
+            size = found.state.system.all_coefficients + len(self._item) / 30
+            self._budget.pay(max(cost_of(size), found.state.sign_solves / _SOLVES_PER_VERDICT))
             self._seen[key] = self.status(found)
             if found.state.conflict:
                 self._seen[key] = np.full(len(self.first), "undecided")

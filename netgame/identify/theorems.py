@@ -25,11 +25,18 @@ import pandas as pd
 from netgame.data.table import Actions, TableLike
 from netgame.identify.censored import CensoredIdentification, censored_verdict
 from netgame.identify.censored_system import Cells, has_absent_cells
-from netgame.identify.null_space import EPS, Margin, NullSpace, ReducedSystem, Rows
+from netgame.identify.null_space import (
+    EPS,
+    EveryPairMoves,
+    Margin,
+    NullSpace,
+    ReducedSystem,
+    Rows,
+    null_space,
+)
 from netgame.identify.pairs import DETERMINED, PairStatuses, user_mask
 from netgame.identify.precision import Precision, ReleaseCard, stated_noise
 from netgame.io.given import given_table
-from netgame.limits import require_memory
 from netgame.notebook import Shown
 
 ASSUMPTION = "An absent cell is an action of exactly zero, so every cell gives an equation."
@@ -138,18 +145,9 @@ def examine(
     s = user_mask(known_subgraph, actions.users, "known-subgraph")
     space = None
     if for_recovery or SetSizes.of(p, s).unknowns:
-        _require_room(actions, copies=5 if for_recovery else 2)
-        space = NullSpace(Rows(actions, precision, with_frame=for_recovery, device=device), p, s)
+        rows = Rows(actions, precision, with_frame=for_recovery, device=device)
+        space = (NullSpace if for_recovery else null_space)(rows, p, s)
     return Identification(actions.users, games, p, s, space, precision, actions, cells)
-
-
-def _require_room(actions: Actions, copies: int) -> None:
-    users, games = actions.shape
-    require_memory(
-        8.0 * users * (copies * games + 14 * users),
-        f"Identifying {users:,} users from {games:,} games",
-        "Keep fewer users or games.",
-    )
 
 
 @dataclass(frozen=True)
@@ -215,7 +213,7 @@ class Identification(PairStatuses, Shown):
     games: int
     has_benefits: np.ndarray
     in_subgraph: np.ndarray
-    space: NullSpace | None  # None where there is no equation to look at
+    space: NullSpace | EveryPairMoves | None  # None where there is no equation to look at
     precision: Precision
     _actions: Actions
     _cells: Cells | None  # None where no cell is absent
@@ -297,7 +295,7 @@ class Identification(PairStatuses, Shown):
         def holds(noise: float) -> bool:
             precision = Precision.of(self._actions, noise)
             noisy = Rows(self._actions, precision, device=rows.device)
-            return not NullSpace(noisy, self.has_benefits, self.in_subgraph).dimension
+            return not null_space(noisy, self.has_benefits, self.in_subgraph).dimension
 
         if self.nullity and (self.precision.is_exact or not holds(0)):
             return None
@@ -314,15 +312,15 @@ class Identification(PairStatuses, Shown):
 
         It holds for any stable game. Other pairs, and all pairs of an exact table, have 0.
         """
-        status, count = self.by_rank.status_matrix(), self.by_rank.counts["determined"]
+        count = self.by_rank.counts["determined"]
         if self.space is None or self.precision.is_exact or not count:
-            return np.zeros(status.shape)
+            return np.broadcast_to(0.0, (len(self.users),) * 2)
         p, system = self.has_benefits, ReducedSystem(self.space)
         others = np.full(p.sum(), self.precision.rows.max())  # a row of βG is no longer than 1
         found = system.noise_errors(np.eye(len(p))[p], others, count)
         if self.precision.source == "stated":  # rounding is too small for that to show
             found += system.attenuation()
-        return np.where(status == DETERMINED, np.maximum(found, found.T), 0)
+        return np.where(self.by_rank.status_matrix() == DETERMINED, np.maximum(found, found.T), 0)
 
     @property
     def fewest_games(self) -> int | None:
@@ -387,11 +385,10 @@ class Identification(PairStatuses, Shown):
     def with_benefits(self, p: np.ndarray) -> "Identification":
         """The verdict for another P and a known β, from the same factors of the table."""
         if self.space is None:
-            _require_room(self._actions, copies=2)
             rows = Rows(self._actions, self.precision, device="cpu")
         else:
             rows = self.space.rows.apart()
-        return replace(self, has_benefits=p, space=NullSpace(rows, p, self.in_subgraph))
+        return replace(self, has_benefits=p, space=null_space(rows, p, self.in_subgraph))
 
     def without_beta(self, change: np.ndarray, is_determined: bool) -> "Identification":
         """The verdict for an unknown β, with which βG moves by `change` unless it is determined."""
@@ -419,20 +416,30 @@ class Identification(PairStatuses, Shown):
     def _fixed_rows(self, members: np.ndarray) -> np.ndarray:
         p = self.has_benefits
         rows = np.zeros((len(members), len(p)), dtype=bool)
+        if self._fixes_none:
+            return rows
         rows[:, p] = self._fixed[:, members].T
         rows[p[members]] = self._fixed[(np.cumsum(p) - 1)[members[p[members]]]]
         return rows
 
     def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         p, fixed = self.has_benefits, np.zeros(len(first), dtype=bool)
+        if self._fixes_none:
+            return fixed
         for one, other in ((first, second), (second, first)):
             fixed[p[one]] = self._fixed[(np.cumsum(p) - 1)[one[p[one]]], other[p[one]]]
         return fixed
 
     def _fixed_counts(self) -> np.ndarray:
+        if self._fixes_none:
+            return np.zeros(len(self.users), np.int64)
         counts = self._fixed.sum(axis=0)
         counts[self.has_benefits] = self._fixed.sum(axis=1)
         return np.asarray(counts)
+
+    @property
+    def _fixes_none(self) -> bool:
+        return not isinstance(self.space, NullSpace)
 
     @cached_property
     def _fixed(self) -> np.ndarray:
@@ -442,7 +449,7 @@ class Identification(PairStatuses, Shown):
             return np.asarray(self.by_rank._fixed & (self.errors[p] < self.precision.weight_scale))
         fixed = ~np.outer(s[p], s)
         fixed[np.arange(p.sum()), np.flatnonzero(p)] = False
-        if self.space is not None and self.nullity:
+        if isinstance(self.space, NullSpace) and self.nullity:
             fixed &= ~self.space.moved_pairs()
         return fixed if self._with_beta is None else fixed & ~self._with_beta
 

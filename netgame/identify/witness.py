@@ -19,6 +19,7 @@ from netgame.feedback import no_progress
 from netgame.game.game import QuadraticGame
 from netgame.identify.censored_recovery import CensoredRecovery
 from netgame.identify.cone import ACCURACY, NEGATIVE, ZERO
+from netgame.identify.null_space import NullSpace
 from netgame.identify.open_pairs import MAX_COEFFICIENTS, MAX_ROW_WORK, OpenPairs
 from netgame.identify.polytope import another_graph, lightest_graph
 from netgame.identify.recover import Recovery
@@ -312,7 +313,7 @@ def _change(recovery: Recovery, state: OpenPairs, start: np.ndarray) -> np.ndarr
         return change
     rng = np.random.default_rng(0)
     space = recovery.identification.space
-    assert space is not None
+    assert isinstance(space, NullSpace)
     direction = space.sample(rng)
     direction = direction / np.abs(direction).max()
     falling = direction < 0

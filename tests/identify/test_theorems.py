@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import netgame as ng
+from netgame.identify import null_space
 from proofs_checks.explicit import reduced_system
 
 KINDS = ["real", "integer", "degenerate", "tiny", "huge", "uneven"]
@@ -69,6 +70,47 @@ def test_verdict_rank_and_statuses_equal_the_explicit_matrix(kind):
     assert verdicts == {(), ("coverage",), ("rank",), ("coverage", "rank")}
 
 
+def test_tall_tables_need_no_bases_and_equal_the_explicit_matrix():
+    shortened = 0
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        actions = random.integers(-2, 3, (16, random.integers(1, 4))).astype(float)
+        p, s = (
+            np.flatnonzero(random.random(16) < share) for share in random.random(2) * [1.3, 0.6]
+        )
+        unknowns, rank, status, _ = explicit(actions, p.tolist(), s.tolist())
+        found = ng.identify_ties(actions, known_benefits=p, known_subgraph=s)
+        assert (found.unknowns, found.rank) == (unknowns, rank), seed
+        np.testing.assert_array_equal(found.status_matrix(), status)
+        shortened += isinstance(found.space, null_space.EveryPairMoves)
+    assert 20 < shortened < 60
+
+
+@pytest.mark.parametrize("blur", [0, 1e-9], ids=["clear", "too fine for a Gram matrix"])
+@pytest.mark.parametrize("present", [0.02, 1])
+def test_cholesky_gives_the_svds_verdict(monkeypatch, present, blur):
+    random = np.random.default_rng(0)
+    actions = random.normal(size=(60, 400)) * (random.random((60, 400)) < present)
+    actions[[3, 40, 41, 50]] = actions[5], 2 * actions[42], actions[43] - actions[7], actions[51]
+    actions[50] *= 1 + blur * random.normal(size=400)
+    known = {"known_benefits": range(30), "known_subgraph": range(20, 42)}
+    by_svd = ng.identify_ties(actions, **known)
+    monkeypatch.setattr(null_space, "_CHOLESKY_FROM", 0)
+    found = ng.identify_ties(actions, **known)
+    assert (found.space.rows._gram is None) == bool(blur)
+    assert found.rank == by_svd.rank < found.unknowns
+    np.testing.assert_array_equal(found.status_matrix(), by_svd.status_matrix())
+    assert found.margin.smallest_kept <= by_svd.margin.smallest_kept * (1 + 1e-6)
+
+
+def test_past_five_thousand_users_only_a_tall_table_gets_the_papers_verdict():
+    actions = np.random.default_rng(0).normal(size=(5001, 3))
+    found = ng.identify_ties(actions, known_benefits=range(10))
+    assert (found.rank, found.counts["determined"]) == (30, 0)
+    with pytest.raises(ng.TooLargeError, match="limited to 5,000 users"):
+        ng.identify_ties(actions, known_benefits=range(10), known_subgraph=range(5, 5001))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_determined_weights_are_recovered(kind):
     for seed in range(CASES[kind] // 2):
@@ -90,7 +132,7 @@ def test_null_vectors_keep_the_equations():
     for seed in range(100):
         actions, _, p, s = random_case("degenerate", seed)
         found = ng.identify_ties(actions, known_benefits=p, known_subgraph=s)
-        if found.nullity:
+        if found.nullity and isinstance(found.space, null_space.NullSpace):
             member = found.space.sample(np.random.default_rng(seed))
             assert np.abs((member @ actions)[p]).max() < 1e-9 * np.abs(member).max()
 
