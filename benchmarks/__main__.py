@@ -20,6 +20,7 @@ NAMES = (
     "release",
     "useful",
     "totals",
+    "counts_by_keys",
     "membership",
     "equilibria",
     "made_up_players",

@@ -127,17 +127,22 @@ def _truth(frame: pd.DataFrame, key: str) -> pd.DataFrame:
 
 
 def judged(title: str, rows: pd.DataFrame, name: str) -> Iterator[Figure]:
-    """Coverage in the worst tenth of the rows, by popularity or by how heavy the users are."""
+    """The coverage of the intervals of `name`, and their width."""
     true, low, high = rows[f"true_{name}"], rows[f"{name}_low"], rows[f"{name}_high"]
-    covered = true.between(low, high)
-    worst = min(
-        covered.groupby(pd.qcut(rows[key].rank(method="first"), _GROUPS)).mean().min()
-        for key in ("true_count", "heaviness")
-    )
+    worst = coverage_by_group(rows, name)
     yield Figure(f"{title} covered in the worst group", worst, at_least=_LEAST_COVERAGE)
     error = float(np.sqrt(((rows[name] - true) ** 2).mean()))
     title = f"  half-width over RMS error ({error:.3g}; a constant's {true.std():.3g})"
     yield Figure(title, (high - low).mean() / 2 / error, at_most=_MOST_WIDTH)
+
+
+def coverage_by_group(rows: pd.DataFrame, name: str) -> float:
+    """Coverage in the worst tenth of the rows, by popularity or by how heavy the users are."""
+    covered = rows[f"true_{name}"].between(rows[f"{name}_low"], rows[f"{name}_high"])
+    return min(
+        covered.groupby(pd.qcut(rows[key].rank(method="first"), _GROUPS)).mean().min()
+        for key in ("true_count", "heaviness")
+    )
 
 
 def overlap(rows: pd.DataFrame, records: ng.Records) -> tuple[float, float]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse, stats
 
+from netgame.privacy.mechanisms.counts import count_sums, peak_counts, squared_length_counts
 from netgame.privacy.mechanisms.measurements import MOST_NAMED, threshold, weighted_sums
-from netgame.privacy.mechanisms.totals import count_sums
 from proofs_checks.check import Check
 
 _RUNS = 200_000
@@ -16,6 +16,7 @@ _RUNS = 200_000
 def checks() -> Iterator[Check]:
     yield from _sensitivity()
     yield from _counts()
+    yield from _counts_of_records()
     yield from _composition()
     yield from _choice()
 
@@ -42,7 +43,9 @@ def _counts() -> Iterator[Check]:
     moves, gaps = [], []
     for limit in (1.0, 2.5, 30.0):
         for length in range(1, 100):
-            sums = count_sums(sparse.csr_array(np.ones((1, length))), limit)
+            sums = count_sums(
+                sparse.csr_array(np.ones((1, length))), limit, limit / 3, np.ones(1), (length,)
+            )
             moves.append(float(np.linalg.norm(sums)))
             gaps.append(float(abs(1 - math.sqrt(limit) * sums[0] - sums[-1])))
     yield Check(
@@ -54,6 +57,42 @@ def _counts() -> Iterator[Check]:
         "What a person counts for, and their loss, add up to 1",
         max(gaps) < 1e-6,
         f"within {max(gaps):.1e}",
+    )
+
+
+def _counts_of_records() -> Iterator[Check]:
+    random, moves, lacks, raw, bins = np.random.default_rng(0), [], [], [], []
+    shape, tops = (4, 3, 5), 2.0 ** np.arange(10)
+    for _ in range(500):
+        is_there = random.random(60) < random.random() ** 3
+        row = is_there * np.ceil(random.lognormal(random.uniform(-1, 4), random.random(), 60))
+        rows, most = sparse.csr_array(row[None]), float(random.choice([1, 2, 7, 100]))
+        limit = random.uniform(1, 30) * most ** random.integers(3)
+        units = most * 2.0 ** np.arange(1 if most == 1 else 5)
+        sums = count_sums(rows, limit, random.uniform(0.01, limit), units, shape)
+        moves.append(float(np.linalg.norm(sums)) if sums.min() >= 0 else math.inf)
+        lack = np.minimum(row, units[-1]) - math.sqrt(limit) * sums[:60]
+        lacks.append(max(lack.max() - units @ sums[-len(units) :], -lack.min()))
+        raw.append(float(np.linalg.norm(np.minimum(row, most)) / math.sqrt(limit)))
+        for found in (peak_counts(rows, tops), squared_length_counts(rows, tops)):
+            bins.append(found.sum() == row.any() and found.min() >= 0)
+    yield Check(
+        "By keys, a person's cells, sums along each axis and loss have a length of 1 at most",
+        0.999 < max(moves) <= 1,
+        f"at most {max(moves):.7f}, with no negative term",
+    )
+    yield Check(
+        "Records that are only capped: that bound is passed", max(raw) > 1, f"{max(raw):.0f}"
+    )
+    yield Check(
+        "No cell lacks more of a person's capped records than their loss, or gains any",
+        bool(max(lacks) < 1e-3),
+        f"within {max(lacks):.1e}",
+    )
+    yield Check(
+        "A person is in one bin of peaks and one of lengths, even past the last",
+        all(bins),
+        f"in {sum(bins):,} of {len(bins):,} histograms",
     )
 
 

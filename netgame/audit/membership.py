@@ -4,17 +4,26 @@ Everyone in the original is a member, so non-members come from trial releases, e
 card's settings without another group of users. The attacker knows everyone else's records.
 """
 
+import logging
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from netgame.audit.origin import PersonLevel, as_records, counts_of, item_indicators, require_fit
+from netgame.audit.count_utility import CountEvaluator
+from netgame.audit.origin import (
+    PersonLevel,
+    as_records,
+    counts_of,
+    item_indicators,
+    require_close,
+    require_fit,
+)
 from netgame.audit.resemblance import long_rows_found, more_often
 from netgame.audit.significance import margin_of
 from netgame.audit.utility import UtilityEvaluator
@@ -22,15 +31,22 @@ from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike
 from netgame.errors import InputError
 from netgame.feedback import Progress, quietly
+from netgame.io.content import PathLike
 from netgame.io.given import given_log
 from netgame.io.stored import stamp
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option_name
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import BOUND_OPTIONS, settings_of
+from netgame.privacy.id_lists import ItemTable, records_on
+from netgame.privacy.mechanism import BOUND_OPTIONS, Mechanism, settings_of
+from netgame.privacy.mechanisms.counts_by_keys import digest_of
+from netgame.privacy.mechanisms.keys import by_cell, within
+from netgame.privacy.reading import given_input
 from netgame.privacy.registry import procedure_for, require_auditable
 from netgame.privacy.release import Release
 from netgame.privacy.request import Request
+
+_Catalogue: TypeAlias = pd.Index | ItemTable | None
 
 _VERSION = 1
 _LEAST_USERS = 20
@@ -118,6 +134,8 @@ def audit_presence(
     published: Release,
     original: TableLike,
     *,
+    item_table: "PathLike | TableLike | None" = None,
+    item_group: str | None = None,
     seed: int = 0,
     progress: Progress = notebook_progress,
 ) -> PresenceAudit:
@@ -130,6 +148,8 @@ def audit_presence(
     Args:
         published: The release. For a statement, give what `write_release` returned.
         original: The table that it was made from. One that it does not fit is refused.
+        item_table: The one that the release was given, if any.
+        item_group: Likewise.
         seed: Seed of who is left out, and of the trials. The same input gives the same result.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
@@ -147,6 +167,10 @@ def audit_presence(
     require_auditable(card.input, card.mechanism)
     if card.unit != "person":
         raise InputError(f"{card.mechanism} releases real users. Measure it with audit_ties.")
+    about_items = ItemTable.given(item_table, item_group, None)
+    if card.counted_by:
+        require_item_table(card, about_items)
+        original = given_input(original, _settings(card), about_items)
     records = as_records(given_log(original))
     shown = published.data.as_records() if isinstance(published.data, Actions) else published.data
     if len(records.users) < _LEAST_USERS:
@@ -154,8 +178,11 @@ def audit_presence(
             f"Membership inference needs at least {_LEAST_USERS} users. Check "
             f"{option_name('original')}."
         )
+    if card.counted_by and isinstance(shown, pd.DataFrame):
+        return _audit_counts(card, shown, records, about_items, seed, progress)
     present = replace(records, values=np.ones(len(records)))  # some may have no value
-    utility, items = UtilityEvaluator(present, seed=seed), _catalogue(card, shown, records)
+    utility = UtilityEvaluator(present, seed=seed)
+    items = about_items or _catalogue(card, shown, records)
     left_out = [records.users.isin(utility.tested(split)) for split in utility.splits]
     # Auditing again must not reroll a finding, and another release gets trials of its own.
     random = np.random.default_rng([seed, zlib.crc32(np.sort(counts_of(shown)).round(3).tobytes())])
@@ -176,6 +203,69 @@ def audit_presence(
     )
 
 
+def _audit_counts(
+    card: Card,
+    shown: pd.DataFrame,
+    records: Records,
+    about_items: ItemTable | None,
+    seed: int,
+    progress: Progress,
+) -> PresenceAudit:
+    """The same for counts by keys, whose cells take the place of the items."""
+    items: _Catalogue = about_items
+    if items is None and card.items:
+        items = pd.Index(shown["item"].unique()) if "item" in card.counted_by else records.items
+    evaluator = CountEvaluator(_request(records, items), _settings(card))
+    random = np.random.default_rng([seed, zlib.crc32(shown["count"].to_numpy().tobytes())])
+    utility = evaluator.measure_trials([shown])
+    with quietly():
+        again = islice(_trial_releases(card, records, items, random), _SECOND_OPINIONS)
+        usual = (evaluator.measure_trials([one])["counts"]["error"] for one in again)
+        require_close(utility["counts"]["error"], usual)
+
+    groups = random.permutation(len(records.users)) % len(evaluator.splits)
+    left_out = [groups == split for split in evaluator.splits]
+    tally, trials = evaluator.tally, []
+    for trial in next(_rounds(card, records, items, left_out, random, progress)):
+        assert isinstance(trial, pd.DataFrame)
+        # Smoothing blurs the estimates, but an interval's upper end follows the noisy count.
+        unsmoothed = trial["count_high"] - (trial["count_high"] - trial["count"]).median()
+        trials.append(pd.DataFrame({"item": tally.cells(trial), "count": unsmoothed}))
+    with quietly(logging.ERROR):
+        listed = records_on(records, records.users, tally.people.items)
+    table = by_cell(
+        within(listed, tally.keys.days) if tally.keys.days else listed, tally.whole_axes
+    )
+    cells, columns = np.unique(table.indices, return_inverse=True)
+    counted = table.data if tally.of_records else np.ones(table.nnz)
+    table = sparse.csr_array((counted, columns, table.indptr), (table.shape[0], len(cells)))
+    presence = _membership_inference(trials, table, left_out, pd.Index(cells), card)
+    return PresenceAudit(card=card, presence=presence, copies=None, utility=utility)
+
+
+def require_item_table(card: Card, about_items: ItemTable | None) -> None:
+    """Refuse any but the item table that counts by keys were made with."""
+    wanted = (card.settings or {}).get("item_table")
+    if wanted and (about_items is None or digest_of(about_items.frame) != wanted):
+        raise InputError(
+            f"The release had an item table. Give that one as {option_name('item_table')}."
+        )
+
+
+def _settings(card: Card) -> Mechanism:
+    bounds = {BOUND_OPTIONS.get(name, name): value for name, value in card.bounds.items()}
+    options = {**bounds, **(card.settings or {}), "epsilon": card.epsilon, "delta": card.delta}
+    options.pop("item_table", None)
+    return settings_of(procedure_for(card.input, card.mechanism), options)
+
+
+def _request(records: Records, items: _Catalogue) -> Request:
+    """For trials. They are never published, so their ids need not be public."""
+    if isinstance(items, ItemTable):
+        return Request.of(records, None, None, True, items)
+    return Request.of(records, None, items, ids_are_public=items is not None)
+
+
 def _catalogue(card: Card, shown: PersonLevel, records: Records) -> pd.Index | None:
     """What stands in for the release's catalogue, of which the card has only the size."""
     if not card.items:
@@ -187,14 +277,11 @@ def _catalogue(card: Card, shown: PersonLevel, records: Records) -> pd.Index | N
 
 
 def _trial_releases(
-    card: Card, records: Records, items: pd.Index | None, random: np.random.Generator
+    card: Card, records: Records, items: _Catalogue, random: np.random.Generator
 ) -> Iterator[PersonLevel]:
-    """Draws at the card's settings. They are never published, so their ids need not be public."""
-    bounds = {BOUND_OPTIONS.get(name, name): value for name, value in card.bounds.items()}
-    options = {**bounds, "epsilon": card.epsilon, "delta": card.delta}
-    settings = settings_of(procedure_for(card.input, card.mechanism), options)
-    request = Request.of(records, None, items, ids_are_public=items is not None)
-    draw = request.prepare(request.plan(settings))
+    """Draws at the card's settings."""
+    request = _request(records, items)
+    draw = request.prepare(request.plan(_settings(card)))
     while True:
         yield draw(random.bytes)
 
@@ -202,7 +289,7 @@ def _trial_releases(
 def _rounds(
     card: Card,
     records: Records,
-    items: pd.Index | None,
+    items: _Catalogue,
     left_out: list[np.ndarray],
     random: np.random.Generator,
     progress: Progress,
@@ -265,7 +352,7 @@ def _scores(
     lengths = np.diff(own.indptr)
     if isinstance(trial, pd.DataFrame):
         unexplained = counts.to_numpy()[is_real] - rows[~is_out].sum(axis=0)
-        return np.asarray(own @ unexplained + is_member * lengths)
+        return np.asarray(own @ unexplained + is_member * own.multiply(own).sum(axis=1))
     unexplained = _co_occurrence(item_indicators(trial))[np.ix_(is_real, is_real)] - _co_occurrence(
         rows[~is_out]
     )

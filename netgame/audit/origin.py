@@ -79,6 +79,12 @@ def require_fit(
     _refuse("its counts are further from that table's than its noise explains")
 
 
+def require_close(error: float, usual: Iterable[float]) -> None:
+    """Refuse a table from which counts by keys are far further off than each trial from it is."""
+    if error > _LEAST_GAP and all(error > _LEAST_RATIO * one for one in usual):
+        _refuse("its counts are further from that table's than its noise explains")
+
+
 def counts_of(released: PersonLevel) -> pd.Series:
     """The weight of each item in a release: its count, or Σ 1/d over made-up users with d items."""
     if isinstance(released, pd.DataFrame):

@@ -6,7 +6,7 @@ of the trials is recommended.
 """
 
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from netgame.audit.audit import audit_ties
+from netgame.audit.count_utility import CountEvaluator
 from netgame.audit.inputs import match_inputs
 from netgame.audit.origin import as_records
 from netgame.audit.result import Audit
@@ -36,10 +37,12 @@ from netgame.data.records import Records
 from netgame.data.table import LOG_OFFSET, Actions, TableLike
 from netgame.errors import InputError, require_choice, require_count, require_number
 from netgame.feedback import Progress, log, quietly
+from netgame.io.content import PathLike
 from netgame.io.given import given_log, given_table
 from netgame.notebook import notebook_progress
 from netgame.options import option, option_name, spelled
 from netgame.privacy.card import Card
+from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.mechanism import (
     BOUND_OPTIONS,
     Bounds,
@@ -48,6 +51,8 @@ from netgame.privacy.mechanism import (
     Released,
     require_small_delta,
 )
+from netgame.privacy.mechanisms.totals import Totals
+from netgame.privacy.reading import given_input
 from netgame.privacy.registry import Procedure, offered, procedure_for
 from netgame.privacy.request import Request, copied_items, mismatch
 
@@ -68,6 +73,12 @@ def find_tradeoff(
     delta: float | None = None,
     users: Iterable[Hashable] | None = None,
     items: Iterable[Hashable] | None = None,
+    item_table: "PathLike | TableLike | None" = None,
+    item_group: str | None = None,
+    by: str | Sequence[str] | None = None,
+    count: str | None = None,
+    first_day: str | None = None,
+    last_day: str | None = None,
     ids_are_public: bool = False,
     repeats: str = "mean",
     transform: str | None = None,
@@ -93,6 +104,7 @@ def find_tradeoff(
         max_precision: The target: the most of an attacker's best guesses that may be right. By
             default it is that an attack at `costs` does not pay.
         use: "recommend", "totals" or "rows"; by default the first, unless the original fails at it.
+            With `by` it is "counts".
         min_utility: The least score for that use, from 0 at its trivial baseline to 1 for
             the original.
         mechanisms: The names of some mechanisms for a table; by default all.
@@ -101,6 +113,12 @@ def find_tradeoff(
         delta: For Gaussian noise; by default 1e-6.
         users: The public user ids. A guarantee for real users needs these and `items`.
         items: The public item ids. Without them `Synthetic` and `Totals` choose items privately.
+        item_table: Public facts about the items, as in `release`.
+        item_group: Their column of groups, likewise.
+        by: The keys of the counts that are wanted. Then only `Totals` is tried, for "counts".
+        count: As in `Totals`.
+        first_day: As in `Totals`.
+        last_day: As in `Totals`.
         ids_are_public: The table's own ids are public, and stand for the lists that are missing.
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
         transform: The scale on which noise is added and utility is measured.
@@ -125,12 +143,18 @@ def find_tradeoff(
     require_count("draws", draws)
     require_number("known", known, least=0, below=1)
     require_number("min_utility", min_utility, least=0, most=1)
-    require_choice("use", use or USES[0], USES)
+    require_choice("use", use or USES[0], (*USES, "counts"))
     require_small_delta(delta)
     target = Target(max_precision, costs or AttackCosts())
+    mechanisms = [mechanisms] if isinstance(mechanisms, str) else mechanisms
+    about_items = ItemTable.given(item_table, item_group, items)
+    asked: dict[str, Any] = {"by": by, "count": count, "first_day": first_day, "last_day": last_day}
+    counting = Totals(epsilon=1, delta=_DELTA, **asked)
+    if by is not None or use == "counts":
+        _require_only_counts(by, use, mechanisms)
+        actions, mechanisms = given_input(actions, counting, about_items), ["totals"]
     actions = given_log(actions)
     table = given_table(actions, repeats)
-    mechanisms = [mechanisms] if isinstance(mechanisms, str) else mechanisms
     ties = None
     if truth is not None:
         ties = replace(match_inputs(table, truth, transform=transform).truth, positional=False)
@@ -139,7 +163,11 @@ def find_tradeoff(
     # Any ties are matched by now, and a release does not remember that its ids were positions.
     table = replace(table, positional=False)
     request = Request.of(
-        actions if isinstance(actions, Records) else table, users, items, ids_are_public
+        actions if isinstance(actions, Records) else table,
+        users,
+        items,
+        ids_are_public,
+        about_items,
     )
     if found := mismatch(table, request.users, request.items):
         log.warning(f"{found} Every release will hold little but noise.")
@@ -154,7 +182,12 @@ def find_tradeoff(
         transform=transform,
         truth=ties,
     )
-    evaluator = UtilityEvaluator(table, transform=transform or "none", seed=seed)
+    evaluator: UtilityEvaluator | CountEvaluator
+    if by is None:
+        evaluator = UtilityEvaluator(table, transform=transform or "none", seed=seed)
+    else:
+        evaluator = CountEvaluator(request, counting)
+        settings = [replace(one, **asked) for one in settings]
     if not table.is_sparse and mechanisms is None:  # these only say which cells are present
         settings = [one for one in settings if _procedure(one).counter not in ("presence", "cuts")]
     settings, unlisted = _possible(settings, request)
@@ -237,6 +270,17 @@ def swept_settings(
     return settings
 
 
+def _require_only_counts(by: object, use: str | None, mechanisms: Collection[str] | None) -> None:
+    """Counts by keys are a use of their own, which only one mechanism serves."""
+    if by is None:
+        raise InputError(f"{option('use', 'counts')} needs their keys. Give {option('by')}.")
+    if use not in (None, "counts") or set(mechanisms or ()) - {"totals"}:
+        raise InputError(
+            f"With {option_name('by')}, totals are tried for the use counts. Leave out "
+            f"{option('use')} and {spelled('--mechanism', 'mechanisms=')}."
+        )
+
+
 def _require_no_real_users(mechanisms: Collection[str] | None) -> None:
     """Without ties, refuse a search that has settings of which only an audit can speak."""
     nameless = {name for name, one in offered("actions").items() if "person" in one.units}
@@ -285,7 +329,7 @@ class _Experiment:
 
     request: Request
     repeats: str
-    evaluator: UtilityEvaluator
+    evaluator: UtilityEvaluator | CountEvaluator
     use: str
     min_utility: float
     transform: str  # the scale of the comparison

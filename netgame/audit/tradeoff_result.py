@@ -20,7 +20,12 @@ from netgame.privacy.mechanism import Mechanism
 
 _VERSION = 1
 NEARLY = 0.9  # of the best score
-_USES = {"recommend": "recommending", "totals": "item totals", "rows": "looking up users' own rows"}
+_USES = {
+    "recommend": "recommending",
+    "totals": "item totals",
+    "rows": "looking up users' own rows",
+    "counts": "the counts that were asked for",
+}
 _CAVEATS = (
     "Choosing a setting from the private data is outside any formal guarantee: a card's epsilon "
     "covers the release, not the choice, and the choice can itself say something about the data.",
@@ -255,7 +260,9 @@ class Tradeoff(Shown):
     @property
     def totals_instead(self) -> Trial | None:
         """If nothing is recommended, the strongest release of totals that is about the best."""
-        totals = (one for one in self.trials if one.setting.name == "totals")
+        totals = (
+            one for one in self.trials if one.setting.name == "totals" and not one.card.counted_by
+        )
         return None if self.recommended else preferred(totals, formal=True, use="totals")
 
     @property
@@ -287,6 +294,11 @@ class Tradeoff(Shown):
             f"For {use}, release {best.label}: utility {_utility_in_words(best)}, where the "
             f"trivial baseline is 0 and the original 1, and {leak}."
         ]
+        if counts := best.utility.get("counts"):
+            sentences.append(
+                f"Its summed error is {counts['error']:.0%} of the true total, and a constant's "
+                f"{counts['baseline']:.0%}."
+            )
         if not best.card.formal:
             sentences.append("It has no guarantee; no setting with one was useful and on target.")
         if best.linked_share is not None:
@@ -313,6 +325,8 @@ class Tradeoff(Shown):
                 f"The true ties would show whether {strongest.label} is safe enough: it has "
                 f"utility {strongest.utility['score']:.2f}, but keeps real users."
             )
+        if self.about["settings"]["use"] == "counts":
+            yield "Fewer or coarser keys, or counts of people, would suffer less from the noise."
         tried = {one.setting.name for one in self.trials}
         if self.about["settings"]["use"] == "recommend" and "synthetic" in tried:
             yield "More users would help too: synthetic's noise stays the same as the table grows."

@@ -201,7 +201,7 @@ class UtilityEvaluator:
         else:  # totals train no recommender; without a test nothing is known
             recommending = _use(0.0 if self._tests else None)
         uses = {"recommend": recommending}
-        uses |= {use: _use_over_draws(figures.pop(use)) for use in ("totals", "rows")}
+        uses |= {use: use_over_draws(figures.pop(use)) for use in ("totals", "rows")}
         return {key: _mean(values) for key, values in figures.items()} | {
             "recommender": recommender,
             "popular_items": self._popular,
@@ -304,7 +304,8 @@ def _use(score: float | None, interval: list[float] | None = None) -> dict[str, 
     return {"score": score, "interval": interval, "useful": bool(is_useful)}
 
 
-def _use_over_draws(scores: list[Any]) -> dict[str, Any]:
+def use_over_draws(scores: list[Any]) -> dict[str, Any]:
+    """A use's record from its score in each of some draws."""
     if (score := _mean(scores)) is None or len(scores) == 1:
         return _use(score)
     return _use(score, [score - margin_of(scores), score + margin_of(scores)])

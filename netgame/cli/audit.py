@@ -23,9 +23,9 @@ from netgame.cli.flags import (
     refuse_flags,
 )
 from netgame.cli.reading import Flags, GraphFlags, TableFlags, with_ids, with_reading_flags
-from netgame.cli.release_flags import ReleaseFlags, ValueFlags
+from netgame.cli.release_flags import CountFlags, ItemTableFlags, ReleaseFlags, ValueFlags
 from netgame.errors import InputError
-from netgame.feedback import one_line
+from netgame.feedback import one_line, quietly
 from netgame.options import words_for
 from netgame.privacy.registry import offered
 
@@ -136,6 +136,7 @@ def audit(
     show_ids: Annotated[bool, typer.Option("--show-ids", help="Name the exposed users.")] = False,
     as_json: Json = False,
     *,
+    about_items: ItemTableFlags,
     judging: AuditFlags,
     cost: CostFlags,
     table: TableFlags,
@@ -156,7 +157,7 @@ def audit(
         unused: dict[str, Any] = {"card": card, "max_precision": max_precision, "also": also}
         unused |= {"key": key, "known_ties_share": known_ties_share, "known_records": known_records}
         unused |= {"context": context, "quick": quick, "show_ids": show_ids}
-        unused |= cost.as_settings() | judging.as_settings()
+        unused |= cost.as_settings() | judging.as_settings() | about_items.as_settings()
         audit_made_up_users(actions, original, holdout, truth, out, table, graph, as_json, **unused)
         return
     refuse_flags("without --synthetic", holdout=holdout)
@@ -166,7 +167,18 @@ def audit(
     from netgame.privacy.registry import require_auditable
     from netgame.report.folders import check_report_output, write_audit
 
-    check_report_output("audit", out, actions, truth, card, original, judging.ids, key, *also or ())
+    check_report_output(
+        "audit",
+        out,
+        actions,
+        truth,
+        card,
+        original,
+        judging.ids,
+        key,
+        about_items.item_table,
+        *also or (),
+    )
     actions = released_file(actions)
     card = card or card_beside(actions)
     stated = read_card(card) if card else None
@@ -181,8 +193,11 @@ def audit(
     if stated is not None and stated.unit == "person":
         for_ties = {"also": also, "key": key, "context": context, "show_ids": show_ids}
         refuse_flags(_NO_TIES, **chosen, **for_ties, **cost.as_settings())
-        _audit_membership(actions, stated, original, truth, out, as_json, judging, table, graph)
+        _audit_membership(
+            actions, stated, original, truth, out, as_json, judging, table, graph, about_items
+        )
         return
+    refuse_flags("to an audit of ties", **about_items.as_settings())
     if truth is None:
         raise InputError("An audit counts the true ties that can be guessed. Give them by --truth.")
     if original is None:
@@ -242,10 +257,12 @@ def _audit_membership(
     judging: AuditFlags,
     table: TableFlags,
     graph: GraphFlags,
+    about_items: ItemTableFlags,
 ) -> None:
     """`audit` of a release without real users. It exits 4 on copied rows or a broken guarantee."""
-    from netgame.audit.membership import audit_presence
+    from netgame.audit.membership import audit_presence, require_item_table
     from netgame.privacy.publish import read_released
+    from netgame.privacy.reading import columns_for
     from netgame.privacy.release import Release
     from netgame.report.folders import write_audit
 
@@ -258,7 +275,10 @@ def _audit_membership(
             "tell who is in the data. Give the table that it was made from with --original."
         )
     values = "optional" if "value_min" in card.bounds else "unused"  # as the release read them
-    before = table.read_logged(original, drops_faults=True, values=values)
+    with quietly():  # the audit itself says how it is read
+        require_item_table(card, item_table := about_items.read())
+    columns = columns_for(card.counted_by, item_table)
+    before = table.read_logged(original, drops_faults=True, values=values, **columns)
     release, additions = Release(read_released(path, card), card), {}
     if truth is None:
         needless = graph.as_settings() | {name: chosen.get(name) for name in ("ids", "positional")}
@@ -269,7 +289,9 @@ def _audit_membership(
         count, pairs = ties.aligned(before.users).tie_count, comb(len(before.users), 2)
         additions["blind_guessing"] = {"ties": count, "precision": count / max(pairs, 1)}
     with progress_bars() as progress:
-        result = audit_presence(release, before, seed=judging.seed, progress=progress)
+        result = audit_presence(
+            release, before, **asdict(about_items), seed=judging.seed, progress=progress
+        )
     record = write_audit(result, out, additions=additions)
     show_result(as_json, record, _describe_membership(record, out))
     if result.has_copies or result.breaks_guarantee:
@@ -289,7 +311,7 @@ def tradeoff(
         float | None, typer.Option(help="The target; by default, that an attack does not pay.")
     ] = None,
     use: Annotated[
-        Literal["recommend", "totals", "rows"] | None,
+        Literal["recommend", "totals", "rows", "counts"] | None,
         typer.Option(help="What the release is for; recommend, if the original is good for that."),
     ] = None,
     min_utility: Annotated[
@@ -311,6 +333,8 @@ def tradeoff(
     ] = False,
     as_json: Json = False,
     *,
+    about_items: ItemTableFlags,
+    counting: CountFlags,
     values: ValueFlags,
     judging: AuditFlags,
     cost: CostFlags,
@@ -331,6 +355,7 @@ def tradeoff(
     from netgame.audit.tradeoff import find_tradeoff
     from netgame.io.ids import read_ids
     from netgame.privacy.mechanism import bounds_of, flags_of
+    from netgame.privacy.reading import columns_for
     from netgame.report.folders import (
         SETTINGS,
         check_report_output,
@@ -338,12 +363,16 @@ def tradeoff(
     )
 
     costs, bounds = cost.costs(), bounds_of(asdict(values))
-    check_report_output("tradeoff", out, actions, truth, users, items, judging.ids)
+    check_report_output(
+        "tradeoff", out, actions, truth, users, items, judging.ids, about_items.item_table
+    )
     if truth is None:
         refuse_flags(
             "without --truth", **judging.for_ties, **cost.as_settings(), **graph.as_settings()
         )
-    logged = table.read_logged(actions)
+    with quietly():  # the search itself says how it is read
+        columns = columns_for(vars(counting)["by"], about_items.read(items))
+    logged = table.read_logged(actions, **columns)
     if truth is None:
         _require_known_person(table, logged)
         behaviour, ties = judging.named(logged), None
@@ -362,6 +391,8 @@ def tradeoff(
             delta=delta,
             users=read_ids(users) if users else None,
             items=read_ids(items) if items else None,
+            **asdict(about_items),
+            **asdict(counting),
             ids_are_public=ids_are_public,
             repeats=table.repeats,
             draws=draws,
@@ -384,7 +415,8 @@ def tradeoff(
             ids_are_public=ids_are_public and trial.card.formal,
             pseudonyms=trial.pseudonyms,
         ).as_settings()
-        return flags | flags_of(setting) | lists | ({"items": items} if items else {})
+        lists |= {"items": items} if items else about_items.as_settings()
+        return flags | flags_of(setting) | lists
 
     def command(trial: "Trial") -> str:
         words = ["netgame", "release", "actions", str(actions), *words_for(flags_for(trial))]
@@ -483,6 +515,11 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
         lines.append(
             f"It names no real user, so it ranks no pair: of blind guesses at the "
             f"{blind['ties']:,} ties, {blind['precision']:.1%} are right."
+        )
+    if counts := record["utility"].get("counts"):
+        lines.append(
+            f"The counts' summed error is {counts['error']:.0%} of the true total, and a "
+            f"constant's {counts['baseline']:.0%}."
         )
     uses = [name for name, use in record["utility"]["uses"].items() if use["useful"]]
     lines.append(f"Useful for: {', '.join(uses) or 'nothing that was measured'}.")

@@ -41,7 +41,7 @@ _RELEASING = {
     "Public ids, and the budget": "users items item_table item_group ids_are_public ledger label",
     **_BOUNDS,
     "Settings of this mechanism": "noise calibration sampler tau denoise transform beta "
-    "time_step truth keep_records min_item_users",
+    "time_step by count first_day last_day truth keep_records min_item_users",
 }
 _TOPICS = {
     "learn": {
@@ -59,10 +59,13 @@ _TOPICS = {
     "audit": {
         "Made-up users from any tool": "synthetic holdout",
         "What the attacker holds": "known known_ties_share known_records also context key",
+        "For a release that had an item table": "item_table item_group",
         **_PRICES,
     },
     "tradeoff": {
-        "What is tried": "mechanism min_utility draws delta users items transform",
+        "What is tried": "mechanism min_utility draws delta users items item_table "
+        "item_group transform",
+        "Counts by keys": "by count first_day last_day",
         **_BOUNDS,
         **_PRICES,
     },

@@ -187,7 +187,6 @@ class _Source:
 def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     """Read the input, and make the release or its dry run."""
     from netgame.io.ids import read_ids
-    from netgame.privacy.id_lists import ItemTable
     from netgame.privacy.ledger import Ledger, check_label
     from netgame.privacy.mechanism import require_small_delta, settings_of
     from netgame.privacy.publish import Output
@@ -210,13 +209,12 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
     if flags.dry_run and flags.epsilon is None and not options.get("tau"):
         raise InputError("Give --epsilon, the privacy loss that you accept.")
     users, items = (read_ids(path, keep_order=True).unique() if path else None for path in lists)
-    about = source.about_items
-    if item_table := ItemTable.given(about.item_table, about.item_group, items):
+    if item_table := source.about_items.read(items):
         items = item_table.frame.index
     if flags.dry_run or settings is None or flags.out is None:
         return _dry_run(source, users, items, item_table, settings, flags, options)
     read = {
-        name: part.read(**reading_for(kind, settings, name), item_list=items)
+        name: part.read(**reading_for(kind, settings, name, item_table), item_list=items)
         for name, part in source.parts.items()
     }
     if truth := options.get("truth"):
@@ -265,7 +263,7 @@ def _dry_run(
     needs_input = source.kind == "game" or not has_lists
     reading: dict[str, Any] = {"flags": [], "dropped": {}, "refusal": None}
     if needs_input or all(part.path.exists() for part in source.parts.values()):
-        source, read, reading = _tried_reading(source, items, settings)
+        source, read, reading = _tried_reading(source, items, item_table, settings)
     if needs_input:
         request = Request.of(source.joined(read), users, items, flags.ids_are_public, item_table)
         facts, needs_ids = request.facts, not (request.listed or request.ids_are_public)
@@ -294,7 +292,10 @@ def _dry_run(
 
 
 def _tried_reading(
-    source: _Source, items: "pd.Index | None", settings: "Mechanism | None"
+    source: _Source,
+    items: "pd.Index | None",
+    item_table: "ItemTable | None",
+    settings: "Mechanism | None",
 ) -> tuple[_Source, dict[str, Any], dict[str, Any]]:
     """The source with the proposed flags, what its parts hold, and a record for the owner."""
     from netgame.privacy.reading import reading_for
@@ -303,7 +304,7 @@ def _tried_reading(
     dropped: Counter[str] = Counter()
     for name, part in source.parts.items():
         how = {"wants_times": True, "values": "optional"} if source.kind == "actions" else {}
-        how = reading_for(source.kind, settings, name) if settings else how
+        how = reading_for(source.kind, settings, name, item_table) if settings else how
         parts[name], read[name], refusal = _tried(part, {**how, "item_list": items})
         proposed = parts[name].flags.as_settings().items() - part.flags.as_settings().items()
         words += words_for(dict(sorted(proposed)))

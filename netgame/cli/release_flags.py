@@ -1,11 +1,21 @@
 """The flags of the three `release` commands, and `--settings`, which reads them from a file."""
 
+import datetime
 import difflib
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import typer
 
@@ -13,7 +23,10 @@ from netgame.cli.flags import path_option, with_options
 from netgame.cli.reading import Flags
 from netgame.errors import InputError, require_choice
 from netgame.options import Option
-from netgame.privacy.registry import DELTA, ON_VALUES, offered
+from netgame.privacy.registry import BY_KEYS, DELTA, ON_VALUES, offered
+
+if TYPE_CHECKING:
+    from netgame.privacy.id_lists import ItemTable
 
 _WANTED = {bool: "true or false, without quotes", int: "a whole number", float: "a number"}
 
@@ -54,8 +67,10 @@ def _checked(name: str, kind: Any, value: Any, path: Path) -> Any:
     if get_origin(kind) in (Union, UnionType):
         kind = get_args(kind)[0]
     where = f"{path}: {name} is {value!r}."
-    if isinstance(value, list) and name.endswith("columns"):
+    if isinstance(value, list) and (name.endswith("columns") or name == "by"):
         value = ",".join(map(str, value))
+    if isinstance(value, datetime.date) and name.endswith("-day"):
+        value = str(value)
     if (kind is bool) != isinstance(value, bool) or not isinstance(value, str | int | float):
         raise InputError(f"{where} Give {_WANTED.get(kind, 'one text in quotes')}.")
     if value == "":
@@ -139,6 +154,12 @@ class ItemTableFlags(Flags):
         typer.Option(metavar="COLUMN", help="Its column of groups; by default its only other."),
     ] = None
 
+    def read(self, items: object = None) -> "ItemTable | None":
+        """The table, if one is named. It is refused beside a list of `items`."""
+        from netgame.privacy.id_lists import ItemTable
+
+        return ItemTable.given(self.item_table, self.item_group, items)
+
 
 def _options_for(input: str) -> list[Option]:
     procedures = offered(input).values()
@@ -163,3 +184,8 @@ class GraphOptions(Flags):
 @with_options(ON_VALUES)
 class ValueFlags(Flags):
     """The public bounds of observed actions."""
+
+
+@with_options(BY_KEYS)
+class CountFlags(Flags):
+    """Which counts are wanted."""

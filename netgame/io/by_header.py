@@ -87,6 +87,9 @@ def _long_columns(table: Table, hints: Hints) -> Columns:
             marks = find_marks(table, chosen)
         if hints.values != "unused":
             chosen += _values(table, [*chosen, *extra.values(), *told_time(table, hints)])
+    if hints.extra_are_keys and chosen[0] in extra.values():
+        doubt = f"{table.name(chosen[0])} names the persons, whom a release must hide"
+        raise table.unclear(doubt, f"Leave it out of {option_name('by')}")
     time = _time(table, chosen, hints)
     return Columns(chosen[:2] if hints.values == "unused" else chosen, time, extra, marks)
 
@@ -241,6 +244,8 @@ def told_edge_columns(table: Table, hints: Hints) -> Columns | None:
 def told_extra(table: Table, hints: Hints) -> dict[str, int]:
     """The further columns that the user wants kept, by the names that they gave."""
     setting = spelled("--context", "extra=")
+    if hints.extra_are_keys:
+        setting = f"{option('by')} item, a unit of time, a column of {option('item_table')},"
     return {name: _position(table, name, setting) for name in map(str, hints.extra)}
 
 

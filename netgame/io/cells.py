@@ -55,6 +55,7 @@ class Hints:
     strict: bool = False
     drops_faults: bool = False  # as `strict` always does; otherwise a faulty record is an error
     extra: Sequence[str | int] = ()
+    extra_are_keys: bool = False  # whether they are to be counted by
     wants_times: bool = False
     keeps_spare: bool = False  # whether unused columns are kept as codes, for an audit to screen
     values: str = "needed"  # or "optional", where a faulty one is NaN; or "unused"

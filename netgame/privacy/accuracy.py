@@ -26,6 +26,9 @@ _SPREAD = 1 / 12  # the variance of benefits that are uniform on 0 to 1
 _OF_CELLS = "‖release − truth‖ / ‖truth‖"
 _OF_ACTIONS = "the Wasserstein distance of the players' mean actions over their mean size"
 _TYPICAL_SPREAD = 1.25  # of log degrees; on public networks the best of 0.75, 1 and 1.25
+_OF_COUNTS = "the counts' summed absolute error over the true total"
+_USEFUL_COUNTS = 0.9  # of the baseline's error, as in an audit
+_EVEN = 0.1  # the least error that a constant is credited with
 _OF_DEGREES = "the Wasserstein distance of the degrees over their mean"
 
 
@@ -167,8 +170,51 @@ def tell_listed_degree_accuracy(released: Graph, graph: Graph) -> None:
     _tell_verdict({"release": error, "the empty graph": 1.0}, _OF_DEGREES)
 
 
+def count_figures(released: pd.DataFrame, truth: np.ndarray, total: float) -> dict[str, float]:
+    """How counts by keys compare with the `truth` of their rows, out of a true `total`.
+
+    An error is the summed absolute error over that total, and includes what has no row. The
+    baseline is the best constant. Where the true counts are nearly even, only its knowing their
+    level makes it good, so it is credited with no less than 0.1.
+    """
+    if not len(released):
+        return {"error": 1.0, "baseline": 1.0, "held": 0.0, "covered": 0.0, "width": 0.0}
+    held, low, high = truth.sum() / total, released["count_low"], released["count_high"]
+    error, constant = (
+        np.abs(guess - truth).sum() / total + 1 - held
+        for guess in (released["count"], np.median(truth))
+    )
+    return {
+        "error": float(error),
+        "baseline": max(float(constant), _EVEN),
+        "held": float(held),
+        "covered": float(np.mean((low <= truth) & (truth <= high))),
+        "width": float(np.mean(high - low)),
+    }
+
+
+def tell_count_accuracy(released: pd.DataFrame, truth: np.ndarray, total: float) -> None:
+    """Tell the owner alone the error of counts by keys, and how their intervals fared."""
+    if not total:
+        log.warning("No record has a place under these keys, so the release holds only noise.")
+        return
+    found = count_figures(released, truth, total)
+    constant = "the best constant" if found["baseline"] > _EVEN else "a constant a tenth off"
+    errors = {"release": found["error"], "zeros": 1.0, constant: found["baseline"]}
+    _tell_verdict(errors, _OF_COUNTS, useful_below=_USEFUL_COUNTS)
+    if len(released):
+        log.info(
+            f"For you only: its rows hold {found['held']:.1%} of the true total, "
+            f"{truth.mean():,.1f} on average. Their intervals are {found['width']:,.0f} wide on "
+            f"average, and {found['covered']:.0%} of them hold the true count."
+        )
+
+
 def _tell_verdict(
-    baselines: dict[str, float], measure: str, people: tuple[int, int] | None = None
+    baselines: dict[str, float],
+    measure: str,
+    people: tuple[int, int] | None = None,
+    useful_below: float = USEFUL_BELOW,
 ) -> None:
     """`people` counts the made-up and the true ones. Pure noise can have the right law by luck."""
     own = baselines.pop("release")
@@ -176,10 +222,11 @@ def _tell_verdict(
     if people is not None and max(people) > _MISCOUNT * min(people):
         tell = log.warning
         verdict = f"It has {people[0]:,} people for the true {people[1]:,}, so it is useless."
-    elif own < USEFUL_BELOW * baselines[best]:
+    elif own < useful_below * baselines[best]:
         tell, verdict = log.info, f"It has {own / baselines[best]:.0%} of the error of {best}."
     else:
-        tell, verdict = log.warning, f"It is no better than {best}, so it is useless."
+        better = "hardly" if own < USEFUL_BELOW * baselines[best] else "no"
+        tell, verdict = log.warning, f"It is {better} better than {best}, so it is useless."
     tell(
         f"For you only: the release's error, {measure}, is {own:.3g}. "
         "Publishing instead "

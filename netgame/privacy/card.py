@@ -13,7 +13,7 @@ from netgame.notebook import Shown
 from netgame.privacy.registry import procedure_for
 
 INPUTS = ("game", "actions", "graph")
-_VERSION = 2
+_VERSION = 3  # which only a card with `settings` needs, and so has
 _ADDED_IN_2 = ("id_lists", "reading", "labels_sha256", "charge")
 _WITHDRAWN = (
     "This card's person_epsilon is false, as is its claim that taking a person away is covered: "
@@ -53,6 +53,7 @@ class Card(Shown):
         sampler: "grid" or "opendp".
         calibration: "exact" or "classical".
         parameters: The mechanism's other numbers.
+        settings: Its settings that are words, such as the keys of counts; mostly None.
         transform: The scale that the released values are on.
         users: How many users are listed; None where that is private.
         items: How many items, likewise.
@@ -90,6 +91,7 @@ class Card(Shown):
     sampler: str | None = None
     calibration: str | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, str] | None = None
     transform: str = "none"
     users: int | None = None
     items: int | None = None
@@ -110,6 +112,9 @@ class Card(Shown):
             require_number("The card's delta", self.delta, least=0, below=1)
         elif self.formal is not False or (self.epsilon, self.person_epsilon) != (None, None):
             raise InputError("A card is formal with an epsilon, or empirical without one.")
+        words = {} if self.settings is None else self.settings
+        if not isinstance(words, Mapping) or not all(type(one) is str for one in words.values()):
+            raise InputError("The card's settings are damaged. Give the card that netgame wrote.")
         for name in ("scale", "sensitivity", "tau"):
             if getattr(self, name) is not None:
                 require_number(f"The card's {name}", getattr(self, name), least=0)
@@ -118,6 +123,11 @@ class Card(Shown):
     def is_full_table(self) -> bool:
         """Whether every cell is released, and not a list of records or ties."""
         return self.input != "graph" and procedure_for(self.input, self.mechanism).output == "table"
+
+    @property
+    def counted_by(self) -> list[str]:
+        """The keys of a release of counts by keys; otherwise none."""
+        return self.settings["by"].split(",") if self.settings and "by" in self.settings else []
 
     @property
     def names_users(self) -> bool:
@@ -138,7 +148,9 @@ class Card(Shown):
 
     def to_record(self) -> dict[str, Any]:
         """The contents of card.json."""
-        return stamp("card", _VERSION, vars(self))
+        if self.settings:
+            return stamp("card", _VERSION, vars(self))
+        return stamp("card", 2, {key: one for key, one in vars(self).items() if key != "settings"})
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Card":
@@ -147,7 +159,8 @@ class Card(Shown):
         Args:
             record: What `to_record` returned.
         """
-        later = _ADDED_IN_2 if check_stamp(record, "card", _VERSION) == 1 else ()
+        version = check_stamp(record, "card", _VERSION)
+        later = {1: (*_ADDED_IN_2, "settings"), 2: ("settings",)}.get(version, ())
         keys = [key for key in cls.__dataclass_fields__ if key not in later]
         if missing := [key for key in keys if key not in record]:
             raise InputError(f'The card has no "{missing[0]}". Give the card that netgame wrote.')

@@ -87,6 +87,7 @@ class Plan:
     drowned: bool = False  # whether the noise will leave nothing usable
     expected_error: float | None = None  # of a game's release, as a share of the actions' size
     method: str | None = None  # tells the owner which algorithm runs, where a mechanism has several
+    columns: Sequence[str] = ()  # the further columns of records that `prepare` is to be given
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

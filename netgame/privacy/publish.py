@@ -456,7 +456,7 @@ def read_released(file: Path, card: Card) -> Released:
     if card.input == "graph":
         return read_graph(file)
     if card.mechanism in ("totals", "statistics"):
-        return _read_figures(file)
+        return _read_figures(file, card.counted_by)
     if file.stat().st_size < _SMALLEST and not (card.is_full_table or _has_rows(file)):
         return Records.from_columns([], [])
     return load_logged(file, Hints(wants_times=True), "mean")
@@ -466,12 +466,14 @@ def _has_rows(file: Path) -> bool:
     return bool(getattr(open_table(file, Hints(for_graph=True)), "sample", True))
 
 
-def _read_figures(file: Path) -> pd.DataFrame:
+def _read_figures(file: Path, keys: list[str]) -> pd.DataFrame:
     table = open_table(file, Hints(header=True, strict=True))  # which may have no rows
     assert isinstance(table, Table)
     frame = table.load(list(range(table.width))).astype(object).set_axis(table.header, axis=1)
     frame = frame.mask(frame.isna() | frame.isin([""])).reset_index(drop=True)
-    if "item" in frame and not table.own:
-        frame["item"] = frame["item"].map(unescape, na_action="ignore")
-    numbers = frame.columns.difference(["item", "period", "statistic"])
+    frame.columns = [*keys, *frame.columns[len(keys) :]]
+    frame[keys] = frame[keys].fillna("")
+    for name in () if table.own else keys or frame.columns.intersection(["item"]):
+        frame[name] = frame[name].map(unescape, na_action="ignore")
+    numbers = frame.columns.difference(keys or ["item", "period", "statistic"])
     return frame.astype(dict.fromkeys(numbers, float))

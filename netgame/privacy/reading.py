@@ -14,7 +14,9 @@ from netgame.io.column_names import names_source
 from netgame.io.given import given_graph, given_table, given_to_release, holds_ties
 from netgame.options import option
 from netgame.privacy.card import Card
+from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.mechanism import Mechanism
+from netgame.privacy.mechanisms.keys import TIME_UNITS, key_names, table_keys
 from netgame.privacy.registry import mechanism_option, offered, procedure_for
 
 if TYPE_CHECKING:
@@ -35,12 +37,19 @@ _ACCEPTED = (
 )
 
 
-def reading_for(kind: str, mechanism: Mechanism, part: str) -> dict[str, Any]:
+def reading_for(
+    kind: str, mechanism: Mechanism, part: str, item_table: ItemTable | None = None
+) -> dict[str, Any]:
     """What a release asks of the reader of its "table" or its "graph", as keywords of `Hints`."""
     how: dict[str, Any] = {"strict": _is_protected(kind, mechanism, part)}
     procedure = procedure_for(kind, mechanism.name)
     if procedure.takes == "records":
         how["wants_times"] = procedure.reads_times(getattr(mechanism, "time_step", None))
+    if by := getattr(mechanism, "by", None):
+        is_timed = any(key in TIME_UNITS for key in key_names(by))
+        how |= columns_for(by, item_table) | {
+            "wants_times": is_timed or "first_day" in mechanism.given()
+        }
     if kind == "actions" and "person" in procedure.units:
         how["values"] = "unused" if mechanism.bounds.value_min is None else "optional"
     if kind == "game" and "person" in procedure.units:
@@ -50,8 +59,16 @@ def reading_for(kind: str, mechanism: Mechanism, part: str) -> dict[str, Any]:
     return how
 
 
+def columns_for(by: Any, item_table: ItemTable | None) -> dict[str, Any]:
+    """The further columns that counts by any such keys need, likewise."""
+    if not by:
+        return {}
+    extra = table_keys(key_names(by), item_table.frame if item_table else None)
+    return {"extra": extra, "extra_are_keys": True}
+
+
 def given_input(
-    data: Any, mechanism: Mechanism | None
+    data: Any, mechanism: Mechanism | None, item_table: ItemTable | None = None
 ) -> "QuadraticGame | Actions | Records | Graph":
     """The input of a release from Python. A frame is read as the command reads its file."""
     if isinstance(data, Records | Graph | Actions):
@@ -70,7 +87,7 @@ def given_input(
             "ties, give what netgame.read_graph(…, strict=True) returns instead: read as a table, "
             "a person is not protected where others' rows name them."
         )
-    how = reading_for(kind, mechanism, "graph" if is_graph else "table")
+    how = reading_for(kind, mechanism, "graph" if is_graph else "table", item_table)
     hints = Hints(**how, for_graph=is_graph)
     return given_to_release(data, hints, as_records="wants_times" in how)
 

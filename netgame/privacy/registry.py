@@ -67,6 +67,18 @@ _DENOISE = Option("denoise", bool, "Shrink the noisy actions; it costs no privac
 _BETA = Option("beta", float, "Public peer effect of the game that is learned.")
 _TRANSFORM = Option("transform", ("none", "log", "log1p"), "Applied first; log is log(A + 1e-3).")
 _TIME_STEP = Option("time_step", ("day", "month", "year"), "To which released times are rounded.")
+COUNTED = ("people", "records")
+BY_KEYS = (
+    Option(
+        "by",
+        str,
+        "Keys to count by, with commas: item, a column of the table or of the item table, or hour, "
+        "weekday, day, week, month or year.",
+    ),
+    Option("count", COUNTED, "What --by counts; by default people."),
+    Option("first_day", str, "From when --by counts, as 2024-01-01; by default chosen privately."),
+    Option("last_day", str, "The last day that it counts."),
+)
 _TRIMS = (
     Option("keep_records", int, "The most records of a user."),
     Option("min_item_users", int, "The fewest users of an item."),
@@ -155,7 +167,7 @@ PROCEDURES = [
         f"{_IN}.totals:Totals",
         _PERSON,
         "presence",
-        (DELTA, _VALUE_MIN, _VALUE_MAX, _TIME_STEP),
+        (DELTA, _VALUE_MIN, _VALUE_MAX, _TIME_STEP, *BY_KEYS),
         takes="records",
         output="totals",
         keeps=("time",),

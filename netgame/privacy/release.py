@@ -18,6 +18,7 @@ from netgame.io.content import PathLike
 from netgame.options import option, spelled
 from netgame.privacy.accuracy import (
     tell_accuracy,
+    tell_count_accuracy,
     tell_degree_accuracy,
     tell_listed_degree_accuracy,
     tell_statistics_accuracy,
@@ -26,6 +27,7 @@ from netgame.privacy.card import Card
 from netgame.privacy.id_lists import ItemTable, graph_on, refuse_own_column
 from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
+from netgame.privacy.mechanisms.counts_by_keys import CountsByKeys
 from netgame.privacy.pseudonyms import (
     LINKED,
     extended_key,
@@ -255,7 +257,7 @@ def _checked_request(
         raise InputError(f"The ledger is a path. Give netgame.Ledger({os.fspath(ledger)!r}).")
     refuse_own_column(data, users=users, items=items)
     if not isinstance(data, GameFiles):
-        data = given_input(data, mechanism)
+        data = given_input(data, mechanism, item_table)
     return Request.of(data, users, items, ids_are_public, item_table)
 
 
@@ -323,6 +325,8 @@ def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
             tell_listed_degree_accuracy(made.data, graph_on(ties, request.users))
         elif game is not None and isinstance(made.data, pd.DataFrame):
             tell_statistics_accuracy(made.data, game, made.card)
+        elif isinstance(prepared.draw, CountsByKeys):
+            tell_count_accuracy(made.data, *prepared.draw.tally.beside_truth(made.data))
 
 
 def _tell_size(made: Release) -> None:
@@ -336,6 +340,9 @@ def _tell_size(made: Release) -> None:
         held = f"{count:,} ties among {len(released.users):,} users"
     elif isinstance(released, pd.DataFrame) and card.input == "game":
         count, held = len(released), f"{', '.join(released['statistic'])}, with 95% intervals"
+    elif isinstance(released, pd.DataFrame) and card.counted_by:
+        sizes = (f"{released[key].nunique():,} by {key}" for key in card.counted_by)
+        count, held = len(released), f"{len(released):,} counts: {', '.join(sizes)}"
     elif isinstance(released, pd.DataFrame):
         count = len(released)
         held = f"{count:,} rows of totals, for {_items(released['item'].nunique(), card)}"
@@ -354,6 +361,11 @@ def _items(count: int, card: Card) -> str:
 
 
 def _why_empty(card: Card) -> str:
+    if card.counted_by:
+        return (
+            "No period, or no value of a key, had enough people to be chosen privately. Given days "
+            f"({option('first_day')}), public lists or a larger {option('epsilon')} would help."
+        )
     if card.unit == "person" and card.ids == "chosen privately":
         return (
             "Items were chosen privately, and none had enough people to stand out from the noise. "

@@ -38,6 +38,7 @@ from netgame.privacy.id_lists import (
     require_plain_order,
 )
 from netgame.privacy.mechanism import MOST_DELTA, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanisms.keys import table_keys
 from netgame.privacy.people import People
 from netgame.privacy.registry import mechanism_option, procedure_for
 
@@ -212,7 +213,22 @@ class Request:
         if checks_items and self.has_items and (found := copied_items(self.table, self.items)):
             log.warning(found)
             seems_right = False
+        for key in self._passed_over(card.counted_by):
+            log.warning(
+                f"The table's own column {key!r} is not used: that key means the item, a unit of "
+                "time or a column of the item table first. To count by your column, rename it."
+            )
+            seems_right = False
         return seems_right
+
+    def _passed_over(self, keys: list[str]) -> list[str]:
+        """The keys with another meaning than the table's column of the same name."""
+        if not isinstance(self.data, Records):
+            return []
+        reading = self.data.provenance.reading
+        columns = (*self.data.extra, *(reading.unused if reading else ()))
+        own = table_keys(keys, self.facts.item_table) if keys else []
+        return [key for key in keys if key in columns and key not in own]
 
     def listed_game(self) -> "QuadraticGame | None":
         """The input on the public lists, if it is a game."""
@@ -238,7 +254,8 @@ class Request:
         if procedure.takes == "records":
             records = data if isinstance(data, Records) else data.as_records()
             times = records.times if "time" in procedure.keeps else None
-            extra = {name: records.extra[name] for name in procedure.keeps if name in records.extra}
+            kept = (*procedure.keeps, *plan.columns)
+            extra = {name: records.extra[name] for name in kept if name in records.extra}
             records = replace(records, times=times, extra=extra)
             listed = records_on(records, self.users, self.items)
             return plan.prepare(People.of(listed) if "person" in procedure.units else listed)
@@ -287,7 +304,8 @@ class Request:
         if card.unit == "person" and card.input == "graph":  # it holds no id of the input's
             return card.admitting(_BARE_MATRIX) if self.is_bare else card
         if card.unit == "person":
-            card = replace(card, ids="listed" if self.has_items else "chosen privately")
+            unlisted = "chosen privately" if "item" in (card.counted_by or ["item"]) else None
+            card = replace(card, ids="listed" if self.has_items else unlisted)
             if self.ids_are_public and not self.has_items:
                 card = replace(card.admitting(_ITEMS_FROM_INPUT), ids="from input")
             return card.admitting(_BARE_MATRIX) if self.is_bare else card

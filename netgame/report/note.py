@@ -183,6 +183,8 @@ def purpose_of(card: Mapping[str, Any]) -> Purpose:
     purpose = _purpose_of_game(card) or _BY_MECHANISM.get(
         f"{card['input']} {card['mechanism']}", purpose
     )
+    if "by" in (settings := card.get("settings") or {}):
+        purpose = _purpose_of_counts(settings)
     if card["parameters"].get("pseudonyms"):
         renamed = "User ids were replaced by pseudonyms, which does not make anyone anonymous."
         purpose = purpose._replace(holds=f"{purpose.holds} {renamed}")
@@ -190,6 +192,34 @@ def purpose_of(card: Mapping[str, Any]) -> Purpose:
         scale = f"Values are on the {card['transform']} scale."
         purpose = purpose._replace(holds=f"{purpose.holds} {scale}")
     return purpose
+
+
+def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
+    """For counts by keys."""
+    keys = settings["by"].split(",")
+    holds = f"Noisy counts of {settings['count']} by {', '.join(keys)}, with 95% intervals."
+    if "first_day" in settings:
+        holds += f" They cover {settings['first_day']} to {settings['last_day']}."
+    holds += " Any times are in UTC, and a week is named by its Monday."
+    not_for = "Anything about one user or tie, or differences that are smaller than the intervals."
+    if len(keys) > 1:
+        not_for += (
+            " Nor for showing that the keys are unrelated: where the noise is large, a count is "
+            "mostly the product of its keys' totals, and only its interval says what was measured."
+        )
+    sums = (
+        "The keenest people count for less than they did, so counts and their sums tend to be too "
+        "low, most of all where such people gather. Each row's interval allows for that."
+    )
+    if settings["count"] == "records":
+        sums += " It cannot for a few people with far more records than all others."
+    else:
+        sums += (
+            " One person can be in several rows, so the rows do not add up to a number of people."
+        )
+    return Purpose(
+        holds, "Comparing the larger counts, and following them over time.", not_for, sums
+    )
 
 
 def _purpose_of_game(card: Mapping[str, Any]) -> Purpose | None:

@@ -36,6 +36,7 @@ _USES = {
     "recommend": "Training a recommender",
     "totals": "Item totals",
     "rows": "Single users' records",
+    "counts": "Counts by keys",
 }
 # Keys that only some kinds of audit have, or that a stored one of an earlier netgame lacks.
 _OPTIONAL: dict[str, Any] = dict.fromkeys(

@@ -41,8 +41,16 @@ def test_help_has_each_flag_once_with_the_main_ones_first_and_reading_last(netga
 @pytest.mark.parametrize(
     ("words", "added", "dropped"),
     [
-        ("--mechanism totals --help", "value-min value-max time-step", ""),
-        ("--help --mechanism=totals", "value-min value-max time-step", ""),
+        (
+            "--mechanism totals --help",
+            "value-min value-max time-step by count first-day last-day",
+            "",
+        ),
+        (
+            "--help --mechanism=totals",
+            "value-min value-max time-step by count first-day last-day",
+            "",
+        ),
         ("-h --mechanism reassign", "max-records", "delta"),
         (
             "--mechanism trim -h",

@@ -114,3 +114,10 @@ def test_an_encoder_of_version_2_has_its_eigenvectors():
     encoder = ng.read_encoder(Path(__file__).parent / "samples/2/encoder")
     assert (encoder.architecture.eigenvectors, encoder.weights["inner1"].shape) == (2, (19, 4))
     assert encoder.embed(ng.read_graph("game/graph.csv")).shape == (3, 4)
+
+
+def test_counts_by_keys_with_a_card_of_version_3():
+    made = ng.read_release(Path(__file__).parent / "samples/3/counts")
+    assert made.card.counted_by == ["month", "area"] and made.card.settings["count"] == "records"
+    assert made.data[["month", "area"]].values.tolist() == [["2024-01", "007"], ["2024-01", "=n"]]
+    assert made.data["count"].tolist() == pytest.approx([200, 100], abs=10)

@@ -46,8 +46,17 @@ class Budget:
     threshold_delta: float | None  # for choosing items; None with a catalogue
 
     @classmethod
-    def of(cls, mechanism: Mechanism, facts: Facts, more: tuple[str, ...] = ()) -> "Budget":
-        """Check the settings, and set aside what choosing the items needs."""
+    def of(
+        cls,
+        mechanism: Mechanism,
+        facts: Facts,
+        more: tuple[str, ...] = (),
+        chooses: bool | None = None,
+    ) -> "Budget":
+        """Check the settings, and set aside a delta if it `chooses` values by a threshold.
+
+        By default it does so for the items, where there is no catalogue.
+        """
         optional = ("unit", "value_min", "value_max", *more)
         mechanism.expect(("epsilon", "delta"), optional)
         low, high = mechanism.bounds.value_min, mechanism.bounds.value_max
@@ -57,7 +66,8 @@ class Budget:
                 f"{option_name('value_max')}; or neither."
             )
         epsilon, delta = (mechanism.given()[name] for name in ("epsilon", "delta"))
-        aside = None if facts.items else min(delta / 2, epsilon / 200, _MOST_THRESHOLD_DELTA)
+        chooses = not facts.items if chooses is None else chooses
+        aside = min(delta / 2, epsilon / 200, _MOST_THRESHOLD_DELTA) if chooses else None
         if aside:
             epsilon, delta = epsilon - round_up(2 * aside), delta - round_up(aside)
         noise = calibrated_noise(
@@ -133,7 +143,7 @@ class Budget:
             f"it and no other, or {3 * least:,} who have nine items each, or {10 * least:,} with "
             "a hundred."
         )
-        return table.summed(_named_sums)
+        return table.summed(named_sums)
 
 
 class Stages:
@@ -154,27 +164,37 @@ class Stages:
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """From `Budget.item_scores`: the likely columns in order, their scores, and the noise.
 
-        From a catalogue they are the highest `most`. Without one, an item must pass a threshold
-        that one person alone reaches with a chance of δ (weighted set union, Gopi et al. 2020).
+        From a catalogue they are the highest `most`.
         """
-        if (delta := self.budget.threshold_delta) is None:
-            scores = self.measure(sums, share)
-            kept = highest(scores, most)
-            return kept, scores[kept], self.scale(share)
+        if self.budget.threshold_delta is not None:
+            return self.named_items(sums)
+        scores = self.measure(sums, share)
+        kept = highest(scores, most)
+        return kept, scores[kept], self.scale(share)
+
+    def named_items(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The same from `named_sums`, without a catalogue. An item must pass a threshold that one
+        person alone reaches with a chance of δ (weighted set union, Gopi et al. 2020)."""
+        delta = self.budget.threshold_delta
+        assert delta is not None, "no delta was set aside for a threshold"
         named = np.flatnonzero(sums)
         scores = self.measure(sums[named], _CHOICE_SHARE)
         passed = scores > threshold(self.scale(_CHOICE_SHARE), delta)
         return named[passed], scores[passed], self.scale(_CHOICE_SHARE)
 
     def lengths(self, rows: Rows, tops: np.ndarray, share: float) -> np.ndarray:
-        """How many people have up to each of `tops` items. A count within the noise becomes 0.
+        """How many people have up to each of `tops` items."""
+        return self.histogram(rows.summed(length_counts, tops), share)
+
+    def histogram(self, people: np.ndarray, share: float, doubt: float = 4.0) -> np.ndarray:
+        """Counts of people by the size of their rows, with noise. One within the noise becomes 0.
 
         A stray bin of long rows would outweigh all the real ones, so a run of bins stays only if
-        one of them is beyond doubt, or the fullest.
+        one of them is beyond `doubt` standard deviations, or the fullest.
         """
-        noisy, scale = self.measure(rows.summed(length_counts, tops), share), self.scale(share)
+        noisy, scale = self.measure(people, share), self.scale(share)
         runs = np.cumsum(noisy <= 2 * scale)
-        is_real = np.isin(runs, runs[noisy >= min(4 * scale, noisy.max())])
+        is_real = np.isin(runs, runs[noisy >= min(doubt * scale, noisy.max())])
         return np.where(is_real & (noisy > 2 * scale), noisy, 0)
 
 
@@ -321,7 +341,8 @@ def length_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
     return np.bincount(np.searchsorted(tops, lengths[lengths > 0]), minlength=len(tops))
 
 
-def _named_sums(rows: sparse.csr_array) -> np.ndarray:
+def named_sums(rows: sparse.csr_array) -> np.ndarray:
+    """`unit_sums` over the items that each person puts forward."""
     return unit_sums(_at_most(rows, MOST_NAMED))
 
 

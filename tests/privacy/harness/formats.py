@@ -146,6 +146,17 @@ def table_words(form, records):
     return [path], [f"--{flag.format(*names)}" for flag in flags]
 
 
+def logged_words(records):
+    """A table with a time and a device for each record, which follow from that record alone."""
+    frame = _frame(records, ["user", "item", "value"])
+    days = (20 * frame["item"].astype(int) + frame.value).clip(-9000, 9000)
+    frame["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+    frame["device"] = "device " + frame["item"]
+    frame.to_csv("logged.csv", index=False)
+    Path("venues.csv").write_text("venue,area\n0,north\n1,north\n2,south\n3,east\n4,west\n")
+    return ["logged.csv"], []
+
+
 def graph_words(form, ties):
     path, flags = GRAPHS[form](ties, names := ["source", "target", "weight"])
     return [path], [f"--graph-{flag.format(*names)}" for flag in flags]

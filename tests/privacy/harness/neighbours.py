@@ -84,6 +84,16 @@ NEWCOMERS = {
         *(("new", f"9{n}", 5.0) for n in range(9))
     ),
 }
+# Only for counts by keys, where repeats count, and where a record's value also moves its time.
+REGULARS = {
+    "a newcomer with a thousand visits": BASE.with_records(*[("new", "0", 1.0)] * 1000),
+    "a newcomer who keeps going everywhere": BASE.with_records(
+        *(("new", item, float(day)) for item in ITEMS for day in range(-40, 80))
+    ),
+    "a newcomer whose few repeats leave budget to spare": BASE.with_records(
+        ("new", "0", 1.0), ("new", "0", 1.0), ("new", "2", 30.0)
+    ),
+}
 HUBS = {
     "a hub with benefits": BASE.with_records(*(("0a", item, 1e9) for item in ITEMS)).with_ties(
         *(("0a", other, 1e9) for other in (*USERS, *(f"u{n}" for n in range(120))))
@@ -138,6 +148,15 @@ RELEASES = {case: _flags(case) for case in FORMAL} | {
     **{
         f"{kind} synthetic person": _flags(f"{kind} synthetic person", epsilon=4)
         for kind in ("game", "graph")
+    },
+    **{
+        f"actions totals person by {name}": _flags(
+            "actions totals person", epsilon=20, by=by, count=count
+        )
+        for name, by, count in (
+            ("public keys", "week,area", "records"),
+            ("a column, without items", "device,item,weekday", "people"),
+        )
     },
     # Here the few ties stand out of the noise, so that the release is built from them.
     "game indirect edge blocks": _flags("game indirect edge", epsilon=4),

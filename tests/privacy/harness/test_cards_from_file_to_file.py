@@ -16,13 +16,14 @@ import pytest
 from netgame.privacy.mechanisms import communities, dm, estimated_game, graph_models, rows
 from netgame.privacy.noise import Noise, Response
 from tests.privacy.harness import judges
-from tests.privacy.harness.formats import GRAPHS, TABLES, graph_words, table_words
+from tests.privacy.harness.formats import GRAPHS, TABLES, graph_words, logged_words, table_words
 from tests.privacy.harness.neighbours import (
     BASE,
     CROWD,
     CROWD_TIES,
     ITEMS,
     PERSON,
+    REGULARS,
     RELEASES,
     REPLACED,
     SAME,
@@ -97,7 +98,10 @@ class Harness:
         if unit == "person":
             world = world.with_records(*CROWD).with_ties(*CROWD_TIES)
         parts = [graph_words(self.graph, world.ties)] * (kind != "actions")
-        parts += [table_words(self.table, world.records)] if kind != "graph" else []
+        if " by " in self.case:
+            parts.append(logged_words(world.records))
+        elif kind != "graph":
+            parts.append(table_words(self.table, world.records))
         files, flags = ([*chain(*words)] for words in zip(*parts, strict=True))
         if self.folder:
             Path("game").mkdir(exist_ok=True)
@@ -112,6 +116,7 @@ class Harness:
         lists = ["--users", "users.txt"] + ["--items", "items.txt"] * (kind != "graph")
         if unit == "person":
             lists = [] if "without items" in self.case else lists[2:]
+            lists = ["--item-table", "venues.csv"] if "public keys" in self.case else lists
         flags += lists if self.lists else ["--ids-are-public"]
         chosen = RELEASES[self.case].split()
         return ["release", kind, *files, *flags, *chosen]
@@ -124,6 +129,8 @@ class Harness:
         if base.card["person_epsilon"] is not None and base.card["unit"] != "person":
             covered = PERSON if "max_records" in base.card["bounds"] else PERSON | REPLACED
             claims.append((covered, base.card["person_epsilon"]))
+        if " by " in self.case:
+            claims.append((REGULARS, base.card["epsilon"]))
         losses = {}
         for neighbours, claimed in claims:
             for name, world in neighbours.items():

@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import nnls
 
 import netgame as ng
-from netgame.privacy.mechanisms.totals import _non_negative_slopes
+from netgame.privacy.mechanisms.counts import _non_negative_slopes
 from netgame.report.note import recipient_note
 
 STARS = ng.Bounds(value_min=1, value_max=5)
