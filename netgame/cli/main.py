@@ -4,18 +4,16 @@ Command modules import the library inside their functions, which keeps `--help` 
 """
 
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from netgame.cli.audit import audit, roa, tradeoff
+from netgame.cli.compiled import keep_compiled_programs
 from netgame.cli.console import notices_on_stderr, say
 from netgame.cli.demo import demo
 from netgame.cli.fit import fit
@@ -127,22 +125,11 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _keep_compiled_programs() -> None:
-    """In JAX's own cache, in a folder that only this user can read. JAX's variables override it."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with suppress(OSError, RuntimeError):  # a read-only or missing home costs only time
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "netgame")
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-                os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
 def main() -> None:
     """The console script. A closed terminal or a request to terminate cleans up as Ctrl-C does."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a console may lack a character, such as ≥
             stream.reconfigure(errors="backslashreplace")
-    _keep_compiled_programs()
+    keep_compiled_programs()
     with clean_stop():
         sys.exit(run(sys.argv[1:]))
