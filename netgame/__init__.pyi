@@ -34,6 +34,7 @@ from .game.game import (
 )
 from .game.intervention import Intervention as Intervention, intervene as intervene
 from .game.kernels import (
+    JaxGame as JaxGame,
     dense_equilibrium as dense_equilibrium,
     sparse_equilibrium as sparse_equilibrium,
 )

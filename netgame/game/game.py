@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,9 @@ from netgame.feedback import quietly
 from netgame.io.stored import check_stamp, stamp
 from netgame.limits import row_blocks
 from netgame.options import spelled
+
+if TYPE_CHECKING:
+    from netgame.game.kernels import JaxGame
 
 ORIGINS = ("given", "simulated", "learned", "fitted")
 _VERSION = 2  # only directed games have it, so that a reader of version 1 refuses just those
@@ -157,6 +160,23 @@ class QuadraticGame:
         users, games = self.benefits.shape
         size = f"{users:,} users, {self.graph.tie_count:,} ties, {games:,} games"
         return f"QuadraticGame({size}, beta={self.beta:.4g})"
+
+    def to_jax(self) -> "JaxGame":
+        """The game as a pytree, for `jax.jit`, `jax.grad` and `jax.vmap`, in JAX's usual dtype."""
+        import jax.numpy as jnp
+
+        from netgame.game.kernels import JaxGame
+
+        if self.directed or self.non_negative:
+            raise InputError(
+                "JAX's kernels need undirected ties and actions of either sign. Solve this game "
+                "with solve_game."
+            )
+        i, j, tied = self.graph.edges()
+        parts = tied, self.benefits.to_numpy(), self.beta
+        weights, benefits, beta = (jnp.asarray(part, float) for part in parts)
+        ends = np.array([i, j], np.int32).tobytes()
+        return JaxGame(weights, benefits, beta, self.row_normalised, ends)
 
     def to_record(self) -> dict[str, Any]:
         """The contents of game.json: everything but the graph and the benefits."""
