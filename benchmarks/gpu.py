@@ -1,7 +1,7 @@
 """`python -m benchmarks.gpu`: check a device against the CPU in float64, then time it.
 
-It needs only jax, numpy, scipy, pandas, scikit-learn and networkx, and no data. It exits with 1 if
-a check fails.
+With `--compile-only` it needs no GPU, and checks XLA's memory plans for an H100. It needs only jax,
+numpy, scipy, pandas, scikit-learn and networkx, and no data. It exits with 1 if a check fails.
 """
 
 import argparse
@@ -17,10 +17,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from benchmarks.gpu_plans import check_plans
 from benchmarks.measure import Figure, seconds
+from benchmarks.programs import H100, Peak, least_seconds, recording
 from benchmarks.solvers import random_game
 from netgame import audit_ties, identify_ties, learn_ties
-from netgame.device.devices import computing_on, find_device, forcing_device_routes, matmul, place
+from netgame.device.devices import (
+    computing_on,
+    find_device,
+    forcing_device_routes,
+    matmul,
+    place,
+    require_room,
+)
 from netgame.errors import InputError, TooLargeError
 from netgame.game.platform import Platform, simulate_platform
 from netgame.game.solve import solve_game
@@ -29,7 +38,8 @@ from netgame.learn.hnl import HNL
 
 _PAPER_USERS = 2234
 _DENSE = HNL(candidates="off")
-_LIVE_MATRICES = 15  # N × N float32 arrays at a fit's peak, in the programs compiled for a CPU
+_PEAKS = {"NVIDIA H100 80GB HBM3": H100, "NVIDIA H200": H100._replace(traffic=4.8e12)}
+_FIT_SECONDS, _AUDIT_SECONDS = 1, 5  # the targets at the paper's size
 
 
 class Sizes(NamedTuple):
@@ -48,15 +58,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--device", choices=("gpu", "cpu", "mesh"), default="gpu")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the script")
+    parser.add_argument(
+        "--compile-only", nargs="?", const="", metavar="WORD", help="or only the jobs with WORD"
+    )
     arguments = parser.parse_args()
     logging.getLogger("netgame").setLevel(logging.ERROR)
     device = arguments.device
+    forcing_device_routes.set(True)
     try:
+        if arguments.compile_only is not None:
+            jax.config.update("jax_platforms", "cpu")
+            sys.exit(0 if check_plans(arguments.compile_only) else 1)
         kind = find_device(device).device_kind
     except InputError as error:
         parser.error(str(error))
     print(f"{_device_count(device)} × {kind}, JAX {jax.__version__}")
-    forcing_device_routes.set(True)
     sys.exit(0 if check_and_time(device, SMALL if arguments.small else FULL) else 1)
 
 
@@ -65,13 +81,13 @@ def check_and_time(device: str, sizes: Sizes) -> bool:
     checked, side, fitted, items, many = sizes
     checks = list(_checks(device, checked, items))
     print(*checks, sep="\n", flush=True)
-    report("products", partial(_product_rates, device, side))
+    peak = _peak(device, side)
     for users in fitted:
-        report(f"HNL at {users:,} users", partial(hnl_times, device, users, items))
+        report(f"HNL at {users:,} users", partial(hnl_times, device, users, items, peak))
     report("dense solver", partial(_solver_time, device, "dense", fitted[0], items))
     if device != "mesh":
         report("sparse solver", partial(_solver_time, device, "sparse", many, 16))
-        report("other jobs", partial(_other_times, device, fitted[0], items, many // 10))
+        report("other jobs", partial(_other_times, device, fitted[0], items, many // 10, peak))
     return all(check.value <= (check.at_most or 0) for check in checks)
 
 
@@ -86,12 +102,10 @@ def report(name: str, figures: Callable[[], Iterator[Figure]]) -> None:
         print(f"{name}: does not fit. {error}".splitlines()[0], flush=True)
 
 
-def hnl_times(device: str, users: int, items: int) -> Iterator[Figure]:
+def hnl_times(device: str, users: int, items: int, peak: Peak) -> Iterator[Figure]:
     """The default fit and the paper's, each from the table to the weights on the host."""
-    needed = _LIVE_MATRICES * 4 * users**2 / _device_count(device)
-    room = (find_device(device).memory_stats() or {}).get("bytes_limit", np.inf)
-    if needed > room:
-        raise TooLargeError(f"It needs {needed / 1e9:.0f} GB a device, of {room / 1e9:.0f} GB.")
+    cost = _DENSE.cost((users, items))
+    require_room(cost.memory, cost.on_device, device, "It", "Use a mesh.")
     platform = simulate_platform(users, items, reviews=_reviews(items), seed=0)
     models = {"default": _DENSE, "paper's": HNL.paper(reference=platform.graph)}
     for name, model in list(models.items())[: 2 if users <= _PAPER_USERS else 1]:
@@ -99,15 +113,23 @@ def hnl_times(device: str, users: int, items: int) -> Iterator[Figure]:
         def fit(model: HNL = model) -> object:
             return fit_estimator(model, Workspace(platform.actions, device=device))
 
-        yield from _timed(f"HNL, {name} settings, {users:,} × {items:,}", fit)
+        target = _FIT_SECONDS if users == _PAPER_USERS else None
+        yield from _timed(f"HNL, {name} settings, {users:,} × {items:,}", fit, peak, target)
 
 
-def _timed(name: str, work: Callable[[], object]) -> Iterator[Figure]:
+def _timed(
+    name: str, work: Callable[[], object], peak: Peak | None = None, target: float | None = None
+) -> Iterator[Figure]:
     """The host's share is this thread's CPU time: the device works in others."""
     first, start = seconds(work), time.thread_time()
     taken = seconds(work)
-    yield Figure(f"{name}, once compiled (s; {first:.3g} at first)", taken)
+    yield Figure(f"{name}, once compiled (s; {first:.3g} at first)", taken, at_most=target)
     yield Figure("  share of that on the host", (time.thread_time() - start) / taken)
+    if peak is not None:
+        with recording() as calls:
+            work()
+        least = sum(least_seconds(call.work(), peak) for call in calls)
+        yield Figure("  share of the device's peak, at the least", least / taken)
 
 
 def _on_host(work: Callable[[str], Any]) -> Any:
@@ -129,16 +151,20 @@ def _other_jobs(platform: Platform) -> dict[str, Callable[[str], Any]]:
     def identify(device: str) -> Any:
         return identify_ties(table, known_benefits=known, known_subgraph=known, device=device).rank
 
-    return {"candidate HNL": on_candidates, "quick audit": audit, "identify": identify}
+    def scores(method: str, device: str) -> Any:
+        return learn_ties(table, method, device=device).top(200)["score"].to_numpy()
+
+    jobs = {"candidate HNL": on_candidates, "quick audit": audit, "identify": identify}
+    return jobs | {method: partial(scores, method) for method in ("auto", "censored")}
 
 
-def _other_times(device: str, users: int, items: int, many: int) -> Iterator[Figure]:
+def _other_times(device: str, users: int, items: int, many: int, peak: Peak) -> Iterator[Figure]:
     platform = simulate_platform(users, items, reviews=_reviews(items), seed=0)
     for name, job in _other_jobs(platform).items():
         yield from _timed(f"{name}, {users:,} × {items:,}", partial(job, device))
     audit = partial(audit_ties, platform.actions, platform.graph, device=device)
     if users == _PAPER_USERS:
-        yield from _timed(f"whole audit, {users:,} × {items:,}", audit)
+        yield from _timed(f"whole audit, {users:,} × {items:,}", audit, peak, _AUDIT_SECONDS)
         large = simulate_platform(many, many, reviews=50, seed=0).actions
         yield from _timed(f"HNL, {many:,} users", partial(learn_ties, large, HNL(), device=device))
 
@@ -165,16 +191,28 @@ def _checks(device: str, users: int, items: int) -> Iterator[Figure]:
     for name, job in {} if device == "mesh" else _other_jobs(platform).items():
         expected = np.asarray(_on_host(job), float)
         error = float(np.linalg.norm(job(device) - expected) / np.linalg.norm(expected))
-        yield Figure(f"check, {name}: error against the CPU's route", error, at_most=1e-6)
+        most = 1e-3 if name == "auto" else 1e-6  # it weighs a fit in float32
+        yield Figure(f"check, {name}: error against the CPU's route", error, at_most=most)
 
 
-def _product_rates(device: str, side: int) -> Iterator[Figure]:
-    values, product = np.random.default_rng(0).standard_normal((side, side)), jax.jit(matmul)
-    for dtype in "float32", "float64":
-        with computing_on(device):
-            square = partial(product, *[place(values, device, dtype)] * 2)
-            taken = seconds(lambda square=square: square().block_until_ready(), repeats=4)  # type: ignore[misc]
-        yield Figure(f"{side:,} × {side:,} product, {dtype} (TFLOP/s)", 2 * side**3 / taken / 1e12)
+def _peak(device: str, side: int) -> Peak:
+    """The data sheet's, or for another device the best rates that are measured here."""
+    values, rates = np.random.default_rng(0).standard_normal((side, side)), []
+
+    def best_time(program: Any, *arrays: jax.Array) -> float:
+        return seconds(lambda: program(*arrays).block_until_ready(), repeats=4)
+
+    with computing_on(device):
+        for dtype in "float32", "float64":
+            matrix = place(values, device, dtype)
+            rates.append(2 * side**3 / best_time(jax.jit(matmul), matrix, matrix))
+            print(Figure(f"{side:,} × {side:,} product, {dtype} (TFLOP/s)", rates[-1] / 1e12))
+        traffic = 2 * matrix.nbytes / best_time(jax.numpy.negative, matrix)
+    print(Figure("one pass over that matrix (TB/s)", traffic / 1e12))
+    if (sheet := _PEAKS.get(find_device(device).device_kind)) is None:
+        print("The device's peak is taken to be the best of those rates.")
+        return Peak(max(rates), traffic)
+    return Peak(*(rate * _device_count(device) for rate in sheet))
 
 
 def _solver_time(device: str, solver: str, users: int, games: int) -> Iterator[Figure]:

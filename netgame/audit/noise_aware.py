@@ -200,7 +200,8 @@ class LargestCells(_OnFullTable):
         cells = np.nonzero(values > cut)
         above = sparse.csr_array((values[cells] - cut, cells), values.shape)
         records = Actions(above, workspace.actions.users)
-        return Ensemble().fit(Workspace(records, progress=workspace.progress))
+        device, progress = workspace.device, workspace.progress
+        return Ensemble().fit(Workspace(records, device=device, progress=progress))
 
 
 @dataclass(frozen=True)

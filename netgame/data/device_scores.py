@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from netgame.data.ranking import OrderedList, Pairs, TopList
-from netgame.device.devices import computing_on, device_room, is_one_accelerator, place
+from netgame.device.devices import computing_on, has_room, is_one_accelerator, place
+from netgame.device.linear_algebra import row_products
 
-_MOST_USERS, _BYTES_PER_CELL = 20_000, 64  # the scores, and the copies that sorting takes
+_MOST_USERS = 20_000
+BYTES_PER_CELL = 64  # the scores, and the copies that sorting takes
 _NO_PAIRS = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 def holds_all_pairs(device: str, users: int) -> bool:
     """Whether this device is a GPU with room for `DeviceScores`."""
-    room = device_room(device) or np.inf
-    return is_one_accelerator(device) and users <= min(_MOST_USERS, (room / _BYTES_PER_CELL) ** 0.5)
+    is_wanted = is_one_accelerator(device) and users <= _MOST_USERS
+    return is_wanted and has_room(device, BYTES_PER_CELL * users**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,23 @@ class DeviceScores:
     scores: jax.Array
     device: str
 
+    @classmethod
+    def of_products(
+        cls, parts: list[Any], offset: np.ndarray | None, decimals: int, device: str
+    ) -> "DeviceScores":
+        """The sum of FFᵀ over the CSR or dense `parts`, less vvᵀ for the `offset`, rounded."""
+        with computing_on(device):
+            shift = place(np.zeros(parts[0].shape[0]) if offset is None else offset, device)
+            return cls(_finished(row_products(parts, device), shift, decimals), device)
+
     def rows(self, start: int, stop: int) -> np.ndarray:
         with computing_on(self.device):
-            return np.array(jax.lax.dynamic_slice_in_dim(self.scores, start, stop - start))
+            first = place(start, self.device, int)
+            return np.array(jax.device_get(_rows(self.scores, first, stop - start)))
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         with computing_on(self.device):
-            return np.array(_gathered(self.scores, self._padded((i, j))))[: len(i)]
+            return np.array(jax.device_get(_gathered(self.scores, self._padded((i, j)))))[: len(i)]
 
     def fill(self, top: TopList, without: Pairs = _NO_PAIRS) -> None:
         """Fill an empty list with the pairs of its members, but for those `without`."""
@@ -55,6 +68,17 @@ class DeviceScores:
             padded = np.resize(levels, _roomy(len(levels)))
             return np.array(_counted(wanted, place(padded, self.device)))[:, : len(levels)]
 
+    def best_in_rows(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """(columns, scores) of each row's `count` best in float32, best first. Its own is 0."""
+        with computing_on(self.device):
+            columns, scores = jax.device_get(_row_best(self.scores, min(count, len(self.scores))))
+        return columns, scores
+
+    def match_totals(self, count: int) -> np.ndarray:
+        """As `neighbours.match_totals`."""
+        with computing_on(self.device):
+            return np.array(jax.device_get(_totals(self.scores, min(count, len(self.scores)))))
+
     def _wanted(self, members: np.ndarray, without: Pairs) -> jax.Array:
         return _masked(self.scores, place(members, self.device, bool), self._padded(without))
 
@@ -66,6 +90,31 @@ class DeviceScores:
 
 def _roomy(count: int) -> int:
     return int(4 ** np.ceil(np.log(max(count, 1024)) / np.log(4) + 1e-9))
+
+
+@partial(jax.jit, static_argnames="decimals")
+def _finished(products: jax.Array, offset: jax.Array, decimals: int) -> jax.Array:
+    return ((products + products.T) / 2 - offset[:, None] * offset).round(decimals)
+
+
+@partial(jax.jit, static_argnames="height")
+def _rows(scores: jax.Array, start: jax.Array, height: int) -> jax.Array:
+    return jax.lax.dynamic_slice_in_dim(scores, start, height)
+
+
+@partial(jax.jit, static_argnames="count")
+def _row_best(scores: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    scores = jnp.fill_diagonal(scores, 0, inplace=False)
+    columns = jax.lax.top_k(scores.astype(np.float32), count)[1]
+    return columns, jnp.take_along_axis(scores, columns, axis=1)
+
+
+@partial(jax.jit, static_argnames="count")
+def _totals(scores: jax.Array, count: int) -> jax.Array:
+    rough = jnp.fill_diagonal(scores.astype(np.float32), 0, inplace=False)
+    cuts = jax.lax.top_k(rough, count)[0].min(axis=1, keepdims=True)
+    kept = jnp.where((rough >= cuts) & (rough > 0), scores, 0)
+    return kept.sum(axis=0) + kept.sum(axis=1)
 
 
 @jax.jit

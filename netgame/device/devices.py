@@ -1,8 +1,10 @@
 """Where JAX computes and in which precision. Nothing here changes JAX's global settings."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import jax
@@ -17,11 +19,35 @@ from netgame.options import option
 
 DEVICES = ("auto", "cpu", "gpu", "mesh")
 forcing_device_routes = ContextVar("forcing_device_routes", default=False)  # to test them on a CPU
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+_MEMORY_VARIABLES = (
+    _PREALLOCATE,
+    "XLA_PYTHON_CLIENT_ALLOCATOR",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_CLIENT_MEM_FRACTION",
+)
+
+
+@cache
+def start_jax() -> None:
+    """Start JAX so that it takes a GPU's memory as needed, and not three quarters at once.
+
+    JAX reads the variable only as it starts. A JAX that is running already, or whose memory the
+    user has set, stays as it is, and child processes inherit nothing.
+    """
+    if any(name in os.environ for name in _MEMORY_VARIABLES):
+        return
+    os.environ[_PREALLOCATE] = "false"
+    try:
+        jax.local_devices()
+    finally:
+        os.environ.pop(_PREALLOCATE, None)
 
 
 def find_device(name: str) -> Any:
     """The JAX device for "cpu", "gpu" or "auto" (a GPU if there is one); the first for "mesh"."""
     require_choice("device", name, DEVICES)
+    start_jax()
     if name in ("auto", "mesh"):
         return jax.local_devices()[0]
     try:
@@ -55,6 +81,7 @@ def computing_on(device: str) -> Iterator[None]:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """Full float32 in every product, for code that multiplies with `@`. It can decorate."""
+    start_jax()
     with jax.default_matmul_precision("highest"):
         yield
 
@@ -71,12 +98,24 @@ def arrays_for(device: str) -> Any:
 
 
 def device_room(device: str) -> float | None:
-    """The bytes that a GPU, or a mesh of them, can hold. None for a CPU, which uses the host's."""
-    first = find_device(device)
-    if first.platform == "cpu":
+    """The bytes that a GPU, or a mesh of them, can still hold. None for a CPU."""
+    if (memory := _gpu_memory(device)) is None:
         return None
-    count = jax.device_count() if device == "mesh" else 1
-    return count * float((first.memory_stats() or {}).get("bytes_limit", np.inf))
+    limit = float(memory.get("bytes_limit", np.inf))
+    if device == "mesh":  # every process must come to the same figure
+        return jax.device_count() * limit
+    return limit - memory.get("bytes_in_use", 0)
+
+
+def has_room(device: str, needed: float) -> bool:
+    """Whether the device can hold so many more bytes. A CPU is left to the host's own limit."""
+    room = device_room(device)
+    return room is None or needed <= room
+
+
+def _gpu_memory(device: str) -> dict[str, int] | None:
+    first = find_device(device)
+    return None if first.platform == "cpu" else first.memory_stats() or {}
 
 
 def require_room(memory: float, on_device: float, device: str, work: str, way_out: str) -> None:
@@ -85,7 +124,8 @@ def require_room(memory: float, on_device: float, device: str, work: str, way_ou
     if room is not None and on_device > room:
         raise TooLargeError(
             f"{work} needs about {on_device / 1e9:.3g} GB on the GPU, which has "
-            f"{room / 1e9:.3g} GB. {way_out}"
+            f"{room / 1e9:.3g} GB free. {way_out} {option('device', 'cpu')} uses the machine's "
+            "memory instead."
         )
     require_memory(memory if room is None else memory - on_device, work, way_out)
 

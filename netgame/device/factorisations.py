@@ -1,9 +1,12 @@
 """QR and SVD in float64: by JAX on a GPU, and by SciPy on a CPU. JAX loads on the first call."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy import linalg
+
+from netgame.errors import TooLargeError
 
 
 def qr(matrix: np.ndarray, device: str, *, with_q: bool) -> tuple[np.ndarray | None, np.ndarray]:
@@ -34,14 +37,22 @@ def svd(
         return linalg.svd(matrix, full_matrices=full_matrices, lapack_driver="gesvd")
 
 
-def _on_gpu(device: str, name: str, matrix: np.ndarray, **options: object) -> Any:
-    """The result of `jax.numpy.linalg`'s function `name`, on the host. None on a CPU."""
+def device_bytes(rows: int, columns: int, *, full_matrices: bool) -> float:
+    """The most that a GPU holds: the matrix, its copies, the factors and cuSOLVER's workspace."""
+    return 48.0 * rows * columns + 24.0 * (max if full_matrices else min)(rows, columns) ** 2
+
+
+def _on_gpu(device: str, name: str, matrix: np.ndarray, **options: Any) -> Any:
+    """The result of `jax.numpy.linalg`'s function `name`, on the host. None if no GPU has room."""
     import jax
 
-    from netgame.device.devices import computing_on, is_one_accelerator, place
+    from netgame.device.devices import computing_on, has_room, is_one_accelerator, place
 
-    if not is_one_accelerator(device):
+    rows, columns = matrix.shape
+    needed = device_bytes(rows, columns, full_matrices=options.get("full_matrices", False))
+    if not (is_one_accelerator(device) and has_room(device, needed)):
         return None
-    with computing_on(device):
-        factorise = getattr(jax.numpy.linalg, name)
+    factorise = jax.jit(getattr(jax.numpy.linalg, name), static_argnames=list(options))
+    with suppress(TooLargeError), computing_on(device):  # only cuSOLVER knows its workspace
         return jax.tree.map(np.array, factorise(place(matrix, device), **options))
+    return None

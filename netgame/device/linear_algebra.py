@@ -1,5 +1,6 @@
 """Sparse matrices on one device: they travel as they are stored, and are made dense there."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,38 +11,58 @@ from scipy import sparse
 
 from netgame.device.devices import matmul, place
 
-_BLOCK_CELLS = 2**27
+_LEAST_BLOCK = 2**22  # cells
 
 
 class Entries(NamedTuple):
-    """A matrix's entries, row by row."""
+    """A matrix's entries."""
 
     rows: jax.Array
     columns: jax.Array
     values: jax.Array
 
-    def block(self, first: int | jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        """The dense columns from `first` on."""
-        places = jnp.where(self.columns >= first, self.columns - first, shape[1])
-        zeros = jnp.zeros(shape, self.values.dtype)
-        return zeros.at[self.rows, places].add(self.values, mode="drop")
-
 
 def place_entries(matrix: sparse.csr_array, device: str) -> Entries:
-    """A CSR matrix on one device, in float64. Call it inside `computing_on`."""
+    """A CSR matrix on one device, by rows and in float64. Call it inside `computing_on`."""
     starts, columns = (place(part, device, part.dtype) for part in (matrix.indptr, matrix.indices))
     return Entries(_rows(starts, columns), columns, place(matrix.data, device))
 
 
-def row_products(matrix: Any, device: str) -> jax.Array:
-    """FFᵀ in float64 on one device, for a CSR or dense F. Call it inside `computing_on`."""
-    if not sparse.issparse(matrix):
-        return _dense_products(place(matrix, device))
-    height, width = matrix.shape
-    if not matrix.nnz:
-        return _dense_products(place(np.empty((height, 0)), device))
-    blocks = max(-(-height * width // _BLOCK_CELLS), 1)
-    return _sparse_products(place_entries(matrix, device), (height, -(-width // blocks)), blocks)
+def row_products(matrices: list[Any], device: str) -> jax.Array:
+    """The sum of FFᵀ over CSR or dense F, in float64 on one device. Call it inside `computing_on`.
+
+    A block of columns has half the result's cells, so a wide F takes no more of the device.
+    """
+    height = matrices[0].shape[0]
+    total = _zeros(height)
+    for matrix in matrices:
+        width = min(max(height // 2, _LEAST_BLOCK // height), _power_of_two(matrix.shape[1]))
+        for block in column_blocks(matrix, width, device):
+            total = _add_products(total, block).block_until_ready()
+    return total
+
+
+def column_blocks(matrix: Any, width: int, device: str) -> Iterator[jax.Array]:
+    """A CSR or dense matrix as dense blocks of `width` columns, the last filled up with zeros.
+
+    Sizes are rounded up, so that many matrices share one compiled program.
+    """
+    height = matrix.shape[0]
+    columns = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
+    for start in range(0, matrix.shape[1], width):
+        part = columns[:, start : start + width]
+        if sparse.issparse(part) and 4 * part.nnz < height * width:
+            cells = part.tocoo()
+            padding = 0, _power_of_two(max(cells.nnz, 16 * height)) - cells.nnz
+            i, j = (place(np.pad(ends, padding), device, np.int32) for ends in cells.coords)
+            yield _dense(Entries(i, j, place(np.pad(cells.data, padding), device)), (height, width))
+        else:
+            values = part.toarray() if sparse.issparse(part) else part
+            yield place(np.pad(values, ((0, 0), (0, width - values.shape[1]))), device)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << int(least - 1).bit_length()
 
 
 @jax.jit
@@ -50,14 +71,17 @@ def _rows(starts: jax.Array, columns: jax.Array) -> jax.Array:
     return jnp.repeat(numbers, jnp.diff(starts), total_repeat_length=len(columns))
 
 
-@jax.jit
-def _dense_products(rows: jax.Array) -> jax.Array:
-    return matmul(rows, rows.T)
+@partial(jax.jit, static_argnames="size")
+def _zeros(size: int) -> jax.Array:
+    """Compiled, so that not even the zero is sent."""
+    return jnp.zeros((size, size))
 
 
-@partial(jax.jit, static_argnames=("shape", "blocks"))
-def _sparse_products(entries: Entries, shape: tuple[int, int], blocks: int) -> jax.Array:
-    def add(number: jax.Array, total: jax.Array) -> jax.Array:
-        return total + _dense_products(entries.block(number * shape[1], shape))
+@partial(jax.jit, static_argnames="shape")
+def _dense(entries: Entries, shape: tuple[int, int]) -> jax.Array:
+    return jnp.zeros(shape).at[entries.rows, entries.columns].add(entries.values)
 
-    return jnp.asarray(jax.lax.fori_loop(0, blocks, add, jnp.zeros((shape[0],) * 2)))
+
+@partial(jax.jit, donate_argnames="total")
+def _add_products(total: jax.Array, block: jax.Array) -> jax.Array:
+    return total + matmul(block, block.T)

@@ -15,6 +15,20 @@ from netgame.game.game import QuadraticGame
 from netgame.game.solvers import BlockSolver
 
 
+def device_bytes(solver: str, users: int, entries: int, games: int) -> float:
+    """The most that a GPU holds for a block of games. `entries` counts each tie twice."""
+    if solver == "dense":  # the matrix, its factor, a copy, and cuSOLVER's workspace
+        return 32.0 * entries + 26.0 * users**2 + 40.0 * users * games
+    # A sparse product can make an entries × games array.
+    return 32.0 * entries + (8.0 * entries + 64.0 * users) * games
+
+
+def widest_block(solver: str, users: int, entries: int, room: float) -> int:
+    """How many games fit at once in so many bytes. Below 1, this solver does not fit."""
+    fixed = device_bytes(solver, users, entries, 0)
+    return int((room - fixed) / (device_bytes(solver, users, entries, 1) - fixed))
+
+
 class DeviceGame:
     """A game's ties on one device. They go in once; only actions and a few numbers come out."""
 

@@ -13,13 +13,14 @@ from netgame.device.devices import (
     computing_on,
     device_room,
     find_device,
+    has_room,
     is_one_accelerator,
     require_room,
 )
 from netgame.errors import InputError, require_choice
 from netgame.feedback import Progress, log
 from netgame.game import conjugate, solvers
-from netgame.game.device_solvers import DeviceGame, gradients_on_mesh
+from netgame.game.device_solvers import DeviceGame, device_bytes, gradients_on_mesh, widest_block
 from netgame.game.game import QuadraticGame, peer_weights, symmetric_form
 from netgame.limits import BLOCK_CELLS, memory_budget, require_memory, row_blocks
 from netgame.notebook import notebook_progress
@@ -85,6 +86,9 @@ def solve_game(
     if game.row_normalised and not game.directed:
         return _solve_row_normalised(game, solver, device, progress)
     is_for_cpu = game.directed or game.non_negative
+    if is_one_accelerator(device) and not has_room(device, _on_device(game, "sparse")):
+        log.info("The game's ties do not fit on the GPU, so the CPU solves it.")
+        is_for_cpu = True
     if is_for_cpu:
         device = "cpu"
     if device == "mesh":
@@ -99,11 +103,10 @@ def solve_game(
             game.require_stable()
             radius = game.spectral_radius
         if solver == "auto":
-            solver = "projected" if game.non_negative else _cheaper_solver(game, radius)
+            solver = "projected" if game.non_negative else _cheaper_solver(game, radius, device)
         if solver == "dense":
-            on_device = 24.0 * users**2  # the matrix, its factor and a copy
-            way_out = f"Use {option('solver', 'sparse')}."
-            require_room(_memory(game, solver), on_device, device, f"{work} densely", way_out)
+            needs = _memory(game, solver), _on_device(game, solver)
+            require_room(*needs, device, f"{work} densely", f"Use {option('solver', 'sparse')}.")
         solve, width = _block_solver(game, solver, device, placed)
         values, residual = _solve_blocks(game.benefits, solve, width, progress)
     _check_residual(game, residual, solver)
@@ -154,9 +157,14 @@ def _memory(game: QuadraticGame, solver: str) -> float:
     return 8.0 * (users * games + 10 * block + matrices)
 
 
-def _cheaper_solver(game: QuadraticGame, radius: float) -> str:
+def _on_device(game: QuadraticGame, solver: str) -> float:
+    """The least that a GPU must hold: the ties and one game."""
+    return device_bytes(solver, len(game.graph.users), game.graph.weights.nnz, 1)
+
+
+def _cheaper_solver(game: QuadraticGame, radius: float, device: str) -> str:
     users, games = game.benefits.shape
-    if _memory(game, "dense") > memory_budget():
+    if _memory(game, "dense") > memory_budget() or not has_room(device, _on_device(game, "dense")):
         return "sparse"
     condition = (1 + radius) / (1 - radius)
     steps = min(users, 16 * math.sqrt(condition))
@@ -175,10 +183,11 @@ def _block_solver(
         return solvers.variant(game, dense=solver == "dense"), BLOCK_CELLS // copies // users
     if device == "mesh":
         return gradients_on_mesh(game), BLOCK_CELLS // users
-    if placed is not None:  # a sparse product can make a ties × columns array
-        height = users if solver == "dense" else max(users, game.graph.weights.nnz)
-        room = min(device_room(device) or math.inf, memory_budget())
-        return placed.dense() if solver == "dense" else placed.sparse(), int(room / 48 / height)
+    if placed is not None:
+        entries, room = game.graph.weights.nnz, device_room(device) or memory_budget()
+        most = int(memory_budget() / 48 / users)  # the host has copies of each block too
+        width = min(widest_block(solver, users, entries, room), most)
+        return placed.dense() if solver == "dense" else placed.sparse(), width
     if solver == "dense":
         return solvers.cholesky(game), BLOCK_CELLS // users
     width = max(_CACHE_LINE, BLOCK_CELLS // 40 // users)  # fits the cache

@@ -200,7 +200,7 @@ class Auto:
         return None
 
     def _is_large(self, workspace: Workspace) -> bool:
-        """Whether only candidate pairs are to be ranked. The features are computed on the host."""
+        """Whether only candidate pairs are to be ranked. The features are added up on the host."""
         return HNL(candidates=self.candidates).uses_candidates(workspace.shape, "cpu")
 
     def _by_kind(self, workspace: Workspace, kind: Kind) -> KindFit:

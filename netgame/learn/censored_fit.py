@@ -28,10 +28,11 @@ from scipy import sparse
 
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.ranking import cells_of, united
-from netgame.device.devices import computing_on
+from netgame.device.devices import computing_on, find_device, has_room, is_one_accelerator
 from netgame.feedback import Progress
 from netgame.learn.censored_table import AFTER, GRADES, GradedTable
 from netgame.learn.neighbours import closest, strongest
+from netgame.learn.scores import on_device
 from netgame.limits import BLOCK_CELLS, require_memory, row_blocks
 from netgame.options import option
 
@@ -60,16 +61,18 @@ _BYTES_PER_SHARED_ITEM = 100.0
 
 # Arrays are padded, so that all small tables share one compilation.
 _CHUNK, _LEAST_SHARED, _LEAST_PAIRS, _LEAST_RECORDS = 2**13, 2**20, 2**15, 2**16
+_GPU_CHUNK = 2**20  # a CPU's chunk fits its cache, and a GPU's must keep all its cores busy
 
 
 def fit_ties(
     table: GradedTable, every_pair: bool, device: str, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(i, j, log-odds of a tie) for the candidate pairs, sorted and with i < j."""
-    users, fit, done = table.cells.shape[0], _Fit(table), 0
-    cells = _every_pair(table) if every_pair else _correlated_pairs(table)
+    device = "auto" if device == "mesh" else device
+    users, fit, done = table.cells.shape[0], _Fit(table, device), 0
+    cells = _every_pair(table) if every_pair else _correlated_pairs(table, device)
     is_complete = len(cells) == users * (users - 1) // 2
-    with computing_on("auto" if device == "mesh" else device):
+    with computing_on(device):
         for steps in _STEPS:
             if not is_complete:
                 cells = united(fit.likeliest() if done else cells, fit.followed_pairs())
@@ -81,10 +84,15 @@ def fit_ties(
     return fit.first, fit.second, fit.log_odds
 
 
+def device_bytes(shared: int, pairs: int, records: int) -> float:
+    """The most that a GPU holds for so many shared items, candidate pairs and records."""
+    return 20.0 * shared + 48.0 * pairs + 64.0 * records + 200.0 * _GPU_CHUNK
+
+
 class _Shared(NamedTuple):
     """The items that candidate pairs share, a chunk to a row. Padding belongs to a spare pair."""
 
-    chunks: int  # that are in use
+    chunks: jax.Array  # that are in use
     pair: jax.Array
     record: jax.Array  # the one with the smaller value
     follower: jax.Array  # its user
@@ -121,7 +129,8 @@ class _Influence:
 class _Fit:
     """The state of variational EM: the rates, the influence, and each candidate's chance."""
 
-    def __init__(self, table: GradedTable) -> None:
+    def __init__(self, table: GradedTable, device: str) -> None:
+        self.device = device
         self.table, self.rates, levels = table, table.untied, table.levels
         self.users = table.cells.shape[0]
         # Where a Tobit model with weak ties would put them.
@@ -136,6 +145,7 @@ class _Fit:
         self.cells = self.first = self.second = np.empty(0, np.int64)
         self.chances = self.log_odds = np.empty(0)
         self.pair_room, self.shared_room = _LEAST_PAIRS, _LEAST_SHARED
+        self.record_room = max(_LEAST_RECORDS, _padded_size(max(table.cells.nnz, self.users)))
 
     def consider(self, cells: np.ndarray) -> None:
         """Make these pairs the candidates. Those that were already keep their chances."""
@@ -150,13 +160,20 @@ class _Fit:
         grades = grade[leading] * GRADES + grade[following]
         # Sizes never shrink, so that the second search seldom needs a second compilation.
         self.pair_room = max(self.pair_room, _padded_size(len(cells) + 1))
-        self.shared_room = room = max(self.shared_room, _padded_size(len(pair)))
+        self.shared_room = max(self.shared_room, _padded_size(len(pair)))
+        vars(self).pop("shared", None)  # the last search's, whose memory this one needs
+        chunk = _GPU_CHUNK if is_one_accelerator(self.device) else _CHUNK
+        if not has_room(
+            self.device, device_bytes(self.shared_room, self.pair_room, self.record_room)
+        ):
+            self.device, chunk = "cpu", _CHUNK
+        room = self.shared_room + -self.shared_room % chunk
         parts = [_padded(pair, room, len(cells))]
         parts += [
             _padded(part, room) for part in (following, user[following], user[leading], grades)
         ]
-        rows = [jax.device_put(part.reshape(-1, _CHUNK)) for part in parts]
-        self.shared = _Shared(len(pair) // _CHUNK + 1, *rows)
+        rows = [part.reshape(-1, chunk) for part in parts]
+        self.shared = _Shared(*self._sent(len(pair) // chunk + 1, *rows))
 
     def step(self, damping: float) -> None:
         """Update the chances, and then the influence and the rates."""
@@ -168,10 +185,8 @@ class _Fit:
         unshared = self._prior_log_odds() - lifted[i] - lifted[j]
         unshared -= rates.activity[i] * boosted[j] + rates.activity[j] * boosted[i]
 
-        own_rate, room = (
-            self._own_rates(),
-            max(_LEAST_RECORDS, _padded_size(max(table.cells.nnz, self.users))),
-        )
+        own_rate = self._own_rates()
+        records = own_rate, popularity, rates.activity
         kernels = (
             self.influence.lift,
             self.influence.boost * rates.heights,
@@ -179,18 +194,14 @@ class _Fit:
             by_boost,
             np.broadcast_to(by_boost.diagonal(), by_boost.shape),
         )
-        log_odds, chances, induced, tallies = jax.device_get(
-            _update_chances(
-                self.shared,
-                _Records(
-                    *(_padded(part, room, 1.0) for part in (own_rate, popularity, rates.activity))
-                ),
-                _Kernels(*(kernel.ravel() for kernel in kernels)),
-                _padded(unshared, self.pair_room, -np.inf),
-                _padded(self.chances, self.pair_room),
-                damping,
-            )
+        sent = self._sent(
+            _Records(*(_padded(part, self.record_room, 1.0) for part in records)),
+            _Kernels(*(kernel.ravel() for kernel in kernels)),
+            _padded(unshared, self.pair_room, -np.inf),
+            _padded(self.chances, self.pair_room),
+            damping,
         )
+        log_odds, chances, induced, tallies = jax.device_get(_update_chances(self.shared, *sent))
         self.log_odds, self.chances = log_odds[:count].round(_DECIMALS), chances[:count]
         self.induced = induced[: table.cells.nnz]
         self._update_influence(np.reshape(tallies, (-1, GRADES, GRADES)), reach)
@@ -235,6 +246,9 @@ class _Fit:
             best = strongest(block, _FOLLOWED)
             found.append(cells_of(start + entry_rows(best), best.indices, self.users))
         return united(*found)
+
+    def _sent(self, *arrays: Any) -> Any:
+        return jax.device_put(arrays, find_device(self.device))
 
     def _telling_leaders(self, lifted: np.ndarray) -> sparse.csr_array:
         """(Item, grade) × users, where the most of those who follow are friends, up to a budget."""
@@ -346,7 +360,7 @@ def _update_chances(
 
 
 class _Chunk:
-    """As many shared items as fit a processor's cache, with what each needs looked up."""
+    """As many shared items as are taken at once, with what each needs looked up."""
 
     def __init__(
         self, shared: _Shared, number: jax.Array, records: _Records, kernels: _Kernels
@@ -386,7 +400,7 @@ def _every_pair(table: GradedTable) -> np.ndarray:
     return cells_of(*np.triu_indices(users, 1), users)
 
 
-def _correlated_pairs(table: GradedTable) -> np.ndarray:
+def _correlated_pairs(table: GradedTable, device: str) -> np.ndarray:
     """Each active user's best matches by the test for a weak tie; every pair of a small table."""
     users, holders = table.cells.shape[0], np.bincount(table.item).astype(float)
     if users**2 <= 2 * _SMALL_TABLE_PAIRS and holders @ holders <= _SHARED_ITEMS:
@@ -394,7 +408,8 @@ def _correlated_pairs(table: GradedTable) -> np.ndarray:
     active = table.most_active(_CORRELATED_USERS)
     affordable = _SHARED_ITEMS * users**2 / max(holders @ holders, 1) / len(active)
     count = max(_FEWEST, min(max(_CORRELATED, _SMALL_TABLE_PAIRS / users), affordable))
-    i, j = closest(table.correlations(active), len(active), int(count)).nonzero()
+    correlations = on_device(table.correlations(active), len(active), device)
+    i, j = closest(correlations, len(active), int(count)).nonzero()
     return united(cells_of(active[i], active[j], users)) if len(i) else np.array([1])  # never none
 
 

@@ -15,7 +15,6 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import numpy as np
 
 from netgame.data.arrays import with_data
-from netgame.data.device_scores import holds_all_pairs
 from netgame.data.ranking import RankedTies, Scorer
 from netgame.data.records import Records
 from netgame.data.table import Actions
@@ -23,7 +22,7 @@ from netgame.device.devices import require_room
 from netgame.errors import InputError
 from netgame.feedback import Progress, no_progress
 from netgame.learn.registry import method_option
-from netgame.learn.scores import ProductScorer
+from netgame.learn.scores import on_device
 from netgame.limits import BLOCK_CELLS, memory_budget
 from netgame.options import option
 
@@ -194,8 +193,7 @@ def fit_estimator(estimator: Estimator, workspace: Workspace) -> RankedTies[Any]
         f"{method_option('correlation')}, which need no array of all pairs, or keep fewer users.",
     )
     transform, scorer = estimator.transform_for(workspace), workspace.fitted(estimator)
-    if isinstance(scorer, ProductScorer) and holds_all_pairs(workspace.device, users):
-        scorer = scorer.on(workspace.device)
+    scorer = on_device(scorer, users, workspace.device)
     return RankedTies(workspace.actions.users, scorer, estimator.name, transform)
 
 

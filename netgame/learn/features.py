@@ -35,6 +35,7 @@ from netgame.learn.scores import (
     Saturated,
     SparseScores,
     UserPair,
+    on_device,
     precomputed,
     reciprocal,
     root_mean_square,
@@ -161,6 +162,10 @@ class Features:
         if name in OF_USERS:
             return UserPair(self.user(name))
         return getattr(self if name in FROM_TIMES else self._untimed, name)
+
+    def for_all_pairs(self, scorer: Scorer) -> Scorer:
+        """A feature to read whole and then let go. A GPU computes it, if there is one."""
+        return on_device(scorer, self._users, self._workspace.device)
 
     def forget(self, name: str) -> None:
         """Free the memory of a feature of pairs. It is computed again if it is asked for."""
@@ -297,7 +302,7 @@ class Features:
     @cached_property
     def _matches(self) -> sparse.csr_array:
         if self.is_full:
-            return closest(self.likeness, self._users, _FEW)
+            return closest(self.for_all_pairs(self.likeness), self._users, _FEW)
         return best_matches(self.likeness, self._workspace, _MANY)
 
     @cached_property

@@ -16,7 +16,8 @@ from netgame.options import option
 FROM_SCHEDULE: Any = None  # the default of `rounds` and `steps`, which depends on `tolerance`
 _SCHEDULE_WHEN_CONVERGING = {"rounds": 200, "steps": 25}
 _GROWTH_ON_SCHEDULE, _GROWTH_WHEN_CONVERGING = 1.0, 30.0
-_ARRAYS_ON_DEVICE = 16  # of N × N, at the peak
+# At the peak of XLA's plans, which `python -m benchmarks.gpu --compile-only` checks.
+_ARRAYS_ON_DEVICE, _BYTES_OF_RANDOM_START = 18, 16  # N × N arrays; and more for each cell
 _DENSE_ON_CPU_UP_TO = 4000  # users; the time grows as their cube
 
 
@@ -87,10 +88,11 @@ class GameSettings:
 
     def _dense_cost(self, users: int) -> Cost:
         cells, width = float(users) ** 2, np.dtype(self.precision).itemsize
+        start = _BYTES_OF_RANDOM_START if getattr(self, "start", None) == "paper" else 0
         return Cost(
-            memory=cells * (48 + 20 * width),
+            memory=cells * (48 + 20 * width + start),
             operations=2 * cells * users * self.rounds * (self.steps + 5),
-            on_device=cells * _ARRAYS_ON_DEVICE * width,
+            on_device=cells * (_ARRAYS_ON_DEVICE * width + start),
         )
 
     def _needs_every_pair(self) -> str | None:

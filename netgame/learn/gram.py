@@ -40,7 +40,7 @@ def fitted_table(workspace: Workspace, settings: GameSettings) -> tuple[Any, np.
 def gram_matrix(workspace: Workspace, settings: GameSettings) -> Any:
     """AAᵀ in float64, from the present cells and a rank-two correction for the rest.
 
-    A GPU makes it and keeps it. Call it inside `computing_on`.
+    A GPU makes it afresh for each fit, which then has its memory. Call it inside `computing_on`.
     """
 
     def build() -> Any:
@@ -48,7 +48,7 @@ def gram_matrix(workspace: Workspace, settings: GameSettings) -> Any:
         cross = varying @ constant + constant @ constant / 2
         gram: Any
         if is_one_accelerator(device := workspace.device):
-            gram, cross = row_products(varying, device), place(cross, device)
+            gram, cross = row_products([varying], device), place(cross, device)
         else:
             gram = RowProducts(varying).rows(0, varying.shape[0])
         if constant.any():
@@ -56,6 +56,8 @@ def gram_matrix(workspace: Workspace, settings: GameSettings) -> Any:
             gram += cross
         return gram
 
+    if is_one_accelerator(workspace.device):
+        return build()
     key = settings.transform_for(workspace), settings.condition, settings.homophilous
     return workspace.cached(("gram", *key), build)
 

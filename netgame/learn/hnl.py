@@ -31,7 +31,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
-from scipy import linalg, sparse
+from scipy import linalg
 
 from netgame.data.graph import GraphLike
 from netgame.device.cluster import require_same_work
@@ -44,7 +44,7 @@ from netgame.device.devices import (
     matmul,
     place,
 )
-from netgame.device.linear_algebra import Entries, place_entries
+from netgame.device.linear_algebra import column_blocks
 from netgame.device.mesh import by_rows, is_sharded, transposed
 from netgame.errors import InputError, require_choice, require_count
 from netgame.feedback import log
@@ -473,17 +473,17 @@ def _gradient_at_random_benefits(
     blocks = -(-items * users // max(_BLOCK_CELLS, users**2 // 8))
     block = np.empty((-(-items // blocks), users))  # one shape, so that it compiles once
     on_device, xp = is_one_accelerator(device), arrays_for(device)
-    entries = place_entries(sparse.csr_array(varying), device) if on_device else None
+    columns = column_blocks(varying, len(block), device) if on_device else None
     cross, along, inner = xp.zeros((users, users)), np.zeros(users), None  # ABᵀ in two parts; BBᵀ
     for start, stop in row_blocks(items, 1, len(block)):
         drawn = random.standard_normal(out=block[: stop - start])
         block[stop - start :] = 0
         along += constant[start:stop] @ drawn
-        if entries is None:
+        if columns is None:
             cross += varying[:, start:stop] @ drawn
             added = place(block.T.astype(settings.precision, order="C"), device, settings.precision)
         else:
-            cross, added = _add_cross(cross, entries, start, place(block, device))
+            cross, added = _add_cross(cross, next(columns), place(block, device))
         product = _inner(added.astype(settings.precision))
         inner = jax.block_until_ready(product if inner is None else inner + product)
         del product
@@ -494,10 +494,8 @@ def _gradient_at_random_benefits(
 
 
 @jax.jit
-def _add_cross(
-    total: jax.Array, table: Entries, first: int, drawn: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    return total + matmul(table.block(first, drawn.T.shape), drawn), drawn.T
+def _add_cross(total: jax.Array, table: jax.Array, drawn: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return total + matmul(table, drawn), drawn.T
 
 
 @jax.jit

@@ -23,7 +23,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from netgame.data.ranking import Pairs
 from netgame.data.table import Actions
-from netgame.device.devices import is_one_accelerator, keep_numbers, place
+from netgame.device.devices import has_room, is_one_accelerator, keep_numbers, place
 from netgame.game.kernels import solve_by_products
 from netgame.learn.candidates import CandidateScores, announce, find_candidates
 from netgame.learn.checkpoint import FitState
@@ -93,15 +93,13 @@ class CandidatePairs:
         )
         announce(settings.name, users, len(self._pairs[0]))
         parts = table, self._pairs, coefficients(settings), settings.homophilous, settings.precision
-        self._problem = (
-            DeviceProblem(device, *parts)
-            if is_one_accelerator(device)
-            else CandidateProblem(*parts)
-        )
+        needed = device_bytes(users, len(self._pairs[0]), settings.precision)
+        is_on_gpu = is_one_accelerator(device) and has_room(device, needed)
+        self._problem = DeviceProblem(device, *parts) if is_on_gpu else CandidateProblem(*parts)
         uniform = np.full(len(self._problem.cells), -np.log(users - 1))
         self._log_weights = self._problem.xp.asarray(saved.log_weights if saved else uniform)
         numbers = np.array([saved.step_size if saved else np.inf, max_growth(settings)])
-        self._size, self._growth = keep_numbers(device, *numbers)
+        self._size, self._growth = keep_numbers(device, *numbers) if is_on_gpu else numbers
 
     def b_step(self) -> tuple[Any, Any]:
         self._step, objective, gap = self._problem.run(_first_step, self._log_weights, self._size)
@@ -351,6 +349,12 @@ def _normalised(problem: CandidateProblem, logs: np.ndarray) -> Any:
 
 
 # The same problem with its arrays on a GPU.
+
+
+def device_bytes(users: int, pairs: int, precision: str) -> float:
+    """The most that a GPU holds: vectors over the pairs, and copies of the sketch."""
+    columns = max(_SKETCH_CELLS / users, _EXACT_COLUMNS)
+    return 160.0 * pairs + 12.0 * np.dtype(precision).itemsize * columns * users
 
 
 @jax.tree_util.register_pytree_node_class

@@ -120,7 +120,8 @@ def features_for(workspace: Workspace, kind: str) -> Features:
     shape, ones = workspace.shape, np.ones(len(records))
     counts = sparse.csr_array((ones, (records.rows, records.columns)), shape)
     table = Actions(counts, records.users, records.items)
-    return Features(Workspace(table, records=records, progress=workspace.progress))
+    device, progress = workspace.device, workspace.progress
+    return Features(Workspace(table, records=records, device=device, progress=progress))
 
 
 def scaled(
@@ -129,7 +130,8 @@ def scaled(
     """Each feature's name, its scorer on the model's scale, and its values for these pairs."""
     for name in names:
         scorer = game if name == "hnl" else features.raw(name)
-        scores = pairs.scores(scorer)
+        is_whole = isinstance(pairs, EveryPair)
+        scores = pairs.scores(features.for_all_pairs(scorer) if is_whole else scorer)
         if name in BY_USER:
             yield name, scorer, scores
         else:

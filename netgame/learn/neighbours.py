@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from netgame.data.arrays import entry_rows
+from netgame.data.device_scores import DeviceScores
 from netgame.data.ranking import Pairs, Scorer, cells_of, united
 from netgame.learn.candidates import find_candidates
 from netgame.learn.estimator import Workspace
 from netgame.learn.scores import (
     ProductScorer,
+    on_device,
     reciprocal,
     scale_columns,
     scale_rows,
@@ -29,7 +31,7 @@ def best_matches(scorer: Scorer, workspace: Workspace, count: int) -> sparse.csr
     """Each user's `count` best matches; among candidate pairs only, if the users are many."""
     users = workspace.shape[0]
     if users <= _ALL_PAIRS_UP_TO:
-        return closest(scorer, users, count)
+        return closest(on_device(scorer, users, workspace.device), users, count)
     i, j = workspace.cached("close pairs", lambda: _close_pairs(workspace))
     scores = np.empty(len(i))
     for start, stop in row_blocks(len(i), 1):
@@ -49,6 +51,12 @@ def closest(
 
     Equal scores stay or go together, so the order of the users decides nothing.
     """
+    if isinstance(scorer, DeviceScores) and among is None:
+        # One more than a list may hold tells whether its equal scores are too many.
+        best, scores = scorer.best_in_rows(_ROOM_FOR_EQUALS * count + 1)
+        i, place = np.nonzero(scores > 0)
+        found = sparse.csr_array((scores[i, place], (i, best[i, place])), (users, users))
+        return strongest(found, count)
     parts = []
     columns = np.arange(users) if among is None else np.sort(among)
     for _, block, rough, cuts in _cut_rows(scorer, users, count, columns):
@@ -74,6 +82,8 @@ def match_totals(scorer: Scorer, workspace: Workspace, count: int) -> np.ndarray
     if (users := workspace.shape[0]) > _ALL_PAIRS_UP_TO:
         matches = best_matches(scorer, workspace, count)
         return np.asarray(matches.sum(axis=0) + matches.sum(axis=1))
+    if isinstance(scorer := on_device(scorer, users, workspace.device), DeviceScores):
+        return scorer.match_totals(count)
     totals = np.zeros(users)
     for start, block, rough, cuts in _cut_rows(scorer, users, count, np.arange(users)):
         i, j = np.divmod(np.flatnonzero(rough >= cuts), users)

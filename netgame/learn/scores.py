@@ -15,11 +15,9 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from netgame.data.arrays import entry_rows, with_data
-from netgame.data.device_scores import DeviceScores
+from netgame.data.device_scores import DeviceScores, holds_all_pairs
 from netgame.data.ranking import MatrixScorer, Pairs, Scorer
 from netgame.data.table import Actions
-from netgame.device.devices import computing_on, place
-from netgame.device.linear_algebra import row_products
 from netgame.limits import BLOCK_CELLS, memory_budget, row_blocks
 
 Parts = tuple[tuple[str, float, Scorer], ...]  # a label, a weight and what it weighs
@@ -123,12 +121,7 @@ class ProductScorer(BlockScorer):
 
     def on(self, device: str) -> DeviceScores:
         """The same scores, all held on one device."""
-        with computing_on(device):
-            scores = self._products.whole(device)
-            if self._offset is not None:
-                offset = place(self._offset, device)
-                scores -= offset[:, None] * offset
-            return DeviceScores(((scores + scores.T) / 2).round(_DECIMALS), device)
+        return DeviceScores.of_products(self._products.parts, self._offset, _DECIMALS, device)
 
 
 class RowProducts:
@@ -169,9 +162,10 @@ class RowProducts:
         """F, if it has few columns."""
         return None if self._sparse.nnz or self._dense.shape[1] > _FEW_ITEMS else self._dense
 
-    def whole(self, device: str) -> Any:
-        """All of FFᵀ, made and kept on one device. Call it inside `computing_on`."""
-        return row_products(self._dense, device) + row_products(self._sparse, device)
+    @property
+    def parts(self) -> list[Any]:
+        """F's popular columns, which are dense, and its others."""
+        return [self._dense, self._sparse]
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """The entries (i[n], j[n]) of FFᵀ."""
@@ -284,6 +278,13 @@ def contributions(parts: Parts, i: np.ndarray, j: np.ndarray) -> dict[str, np.nd
     for label, weight, scorer in parts:
         found[label] = found.get(label, 0.0) + weight * scorer.pairs(i, j).astype(np.float64)
     return found
+
+
+def on_device(scorer: Scorer, users: int, device: str) -> Scorer:
+    """The same scores on a GPU, if they are inner products and there is one with room for them."""
+    if isinstance(scorer, ProductScorer) and holds_all_pairs(device, users):
+        return scorer.on(device)
+    return scorer
 
 
 def precomputed(

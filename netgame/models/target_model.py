@@ -17,6 +17,7 @@ from scipy import sparse
 from netgame.data.graph import Graph
 from netgame.data.ids import examples, require_overlap, require_same_numbering
 from netgame.data.table import Actions, TableLike, as_actions
+from netgame.device.devices import without_tf32
 from netgame.errors import InputError
 from netgame.feedback import log
 from netgame.models.networks import Array, Layers, init_mlp, load_optax, minimised
@@ -175,6 +176,7 @@ def _refuse_id_column(frame: pd.DataFrame, name: str, graph: Graph) -> None:
             )
 
 
+@without_tf32()
 def train_gcn(
     graph: Graph, classes: np.ndarray, features: np.ndarray | sparse.sparray | None, seed: int
 ) -> tuple[np.ndarray, float]:

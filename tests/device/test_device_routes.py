@@ -6,14 +6,20 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 
 import netgame as ng
-from benchmarks import gpu
+from benchmarks import gpu, gpu_plans, programs
 from netgame.audit import evaluate
 from netgame.data.device_scores import DeviceScores
-from netgame.device import linear_algebra
+from netgame.device import devices, factorisations, linear_algebra
 from netgame.device.devices import computing_on, forcing_device_routes, place
 from netgame.game.device_solvers import DeviceGame
+from netgame.learn.estimator import Workspace
+from netgame.learn.features import FROM_COUNTS, FROM_VALUES, OF_USERS, Features
+from netgame.learn.kind_model import EveryPair, scaled
+from netgame.learn.neighbours import closest
+from netgame.learn.scores import ProductScorer
 
 
 @contextmanager
@@ -51,12 +57,25 @@ def site():
     return ng.simulate_platform(60, 300, reviews=12, seed=0)
 
 
-def test_products_in_blocks_of_columns(site, monkeypatch):
-    monkeypatch.setattr(linear_algebra, "_BLOCK_CELLS", 60 * 130)
+@pytest.fixture
+def card(monkeypatch):
+    """Gives the forced routes a card with so many bytes free, beside some that are in use."""
+
+    def with_room(free):
+        memory = {"bytes_limit": free + 1e9, "bytes_in_use": 1e9}
+        monkeypatch.setattr(devices, "_gpu_memory", lambda device: memory)
+
+    with forced():
+        yield with_room
+
+
+def test_products_in_blocks_of_columns_sparse_and_dense(site, monkeypatch):
+    monkeypatch.setattr(linear_algebra, "_LEAST_BLOCK", 60 * 130)
     table = site.actions.to_numpy()
     with computing_on("cpu"):
-        found = np.asarray(linear_algebra.row_products(site.actions.to_scipy(), "cpu"))
-    np.testing.assert_allclose(found, table @ table.T)
+        parts = [site.actions.to_scipy(), table + 1, sparse.csr_array(table + 2)]
+        found = np.asarray(linear_algebra.row_products(parts, "cpu"))
+    np.testing.assert_allclose(found, sum((table + k) @ (table + k).T for k in range(3)))
 
 
 @pytest.mark.parametrize("solver", ["dense", "sparse"])
@@ -127,6 +146,74 @@ def test_top_lists_and_metrics_are_the_hosts_with_equal_scores_too(site, monkeyp
     np.testing.assert_allclose(device_figures, figures, atol=1e-9)
 
 
+def test_the_features_are_the_hosts_and_every_transfer_is_a_planned_one(site):
+    def features():
+        found = Features(Workspace(site.actions))
+        names = [*FROM_VALUES, *FROM_COUNTS, *OF_USERS]
+        return {name: values for name, _, values in scaled(found, None, names, EveryPair(60))}
+
+    expected = features()
+    with forced(), programs.recording() as calls, jax.transfer_guard("disallow"):
+        found = features()
+    on_device = {"device_scores._rows", "device_scores._row_best", "device_scores._totals"}
+    assert on_device <= {call.name for call in calls}
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-5, err_msg=name)
+
+
+def test_equal_matches_stay_or_go_together_as_on_the_host(site):
+    scorer = ProductScorer(site.actions.to_scipy().sign())  # whole numbers, so many are equal
+    for count in 1, 10:
+        found, expected = (closest(one, 60, count) for one in (scorer.on("cpu"), scorer))
+        assert expected.nnz != 60 * count and (found != expected).nnz == 0
+
+
+def test_the_censored_game_is_the_hosts_and_its_shared_items_go_in_once(site, monkeypatch):
+    monkeypatch.setattr("netgame.learn.censored_fit._SMALL_TABLE_PAIRS", 100)  # so that it searches
+    monkeypatch.setattr("netgame.learn.censored_fit._GPU_CHUNK", 2**13)  # the CPU's program
+    model, sent, put = ng.Censored(sign="complements"), [], jax.device_put
+    expected = ng.learn_ties(site.actions, model).top(300)
+
+    def counted(arrays, *where):
+        sent.extend(np.size(part) for part in jax.tree.leaves(arrays))
+        return put(arrays, *where)
+
+    monkeypatch.setattr(jax, "device_put", counted)
+    with forced(), programs.recording() as calls, jax.transfer_guard("disallow"):
+        found = ng.learn_ties(site.actions, model).top(300)
+    assert "device_scores._row_best" in {call.name for call in calls}
+    assert sent.count(2**20) == 2 * 5  # five arrays for each search, and none for a step
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-7)
+
+
+def test_a_solve_that_does_not_fit_the_card_goes_sparse_and_then_to_the_host(card):
+    game = ng.simulate_game(60, 5, graph="barabasi-albert", rho=-0.95, seed=2)
+    for room, solver, on_card in (
+        (1e6, "dense", True),
+        (9e4, "sparse", True),
+        (1e3, "sparse", False),
+    ):
+        card(room)
+        with programs.recording() as calls:
+            found = ng.solve_game(game)
+        assert (found.solver, bool(calls)) == (solver, on_card)
+        assert ng.is_nash(game, found.actions)
+    card(9e4)
+    with pytest.raises(ng.TooLargeError, match=r"on the GPU.*sparse.*cpu"):
+        ng.solve_game(game, solver="dense")
+
+
+def test_other_work_that_does_not_fit_the_card_is_done_without_it(site, card):
+    card(1e3)
+    table = site.actions.to_numpy()
+    with programs.recording() as calls:
+        values = factorisations.singular_values(table, "cpu")
+        scores = ng.learn_ties(site.actions, "cosine").fit
+        fit = ng.learn_ties(site.actions, "hnl").fit
+    assert not calls and fit.approximate and isinstance(scores, ProductScorer)
+    np.testing.assert_allclose(values, np.linalg.svdvals(table))
+
+
 def test_identify_recovers_the_weights():
     game = ng.simulate_game(12, 20, seed=0)
     actions = ng.solve_game(game).actions
@@ -136,19 +223,28 @@ def test_identify_recovers_the_weights():
     np.testing.assert_allclose(found.solution, game.graph.to_numpy(), atol=1e-8)
 
 
-def test_the_gpu_benchmark_runs(capsys):
+def test_the_gpu_benchmark_runs(capsys, monkeypatch):
+    jobs = gpu._other_jobs  # the tests above compare the others with the host's
+    monkeypatch.setattr(gpu, "_other_jobs", lambda site: {"identify": jobs(site)["identify"]})
     with forced():
         assert gpu.check_and_time("cpu", gpu.SMALL)
     out = capsys.readouterr().out
-    assert out.count("check,") == 7 and out.count("once compiled") == 7
-    assert "TFLOP/s" in out and "MISSED" not in out
+    assert out.count("check,") == 5 and out.count("once compiled") == 5
+    assert "TFLOP/s" in out and "MISSED" not in out and out.count("share of the device's") == 2
 
 
-def test_the_gpu_benchmark_reports_what_does_not_fit(monkeypatch, capsys):
-    class Card:
-        def memory_stats(self):
-            return {"bytes_limit": 80e9}
-
-    monkeypatch.setattr(gpu, "find_device", lambda _: Card())
-    gpu.report("HNL", lambda: gpu.hnl_times("gpu", 50_000, 100))
+def test_the_gpu_benchmark_reports_what_does_not_fit(card, capsys):
+    card(80e9)
+    gpu.report("HNL", lambda: gpu.hnl_times("cpu", 50_000, 100, programs.H100))
     assert "HNL: does not fit" in capsys.readouterr().out
+
+
+def test_a_job_at_full_size_has_the_textbooks_work_and_holds_its_matrices():
+    with forced():
+        job = next(gpu_plans.solver_jobs())
+        found = {call.name: (call, held) for call, held in gpu_plans.at_full_size(job)}
+    users = max(size for size in job.sizes.values() if size < 10**5) - 1
+    assert 0.99 * gpu_plans.ROOM < job.guard <= gpu_plans.ROOM
+    work = found["device_solvers._factorised"][0].work()
+    assert work == pytest.approx((users**3 / 3, 16 * users**2), rel=0.01)
+    assert found["device_solvers._by_cholesky"][1] == pytest.approx(16 * users**2, rel=0.01)

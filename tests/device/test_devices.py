@@ -15,7 +15,7 @@ import pytest
 
 import netgame as ng
 from netgame.cli.main import run
-from netgame.device import cluster
+from netgame.device import cluster, devices
 from netgame.device.devices import computing_on
 
 USERS = 37  # padded to 39 on three devices
@@ -216,3 +216,50 @@ def test_the_sparse_solver_is_refused_on_a_mesh():
 def test_running_out_of_memory_inside_jax_is_a_clear_error():
     with pytest.raises(ng.TooLargeError, match="CPU ran out of memory"), computing_on("cpu"):
         jax.numpy.ones(2**56).block_until_ready()
+
+
+@pytest.mark.parametrize(
+    ("own", "seen"),
+    [({}, "false"), ({"PREALLOCATE": "true"}, "true"), ({"MEM_FRACTION": "0.9"}, None)],
+)
+def test_jax_starts_without_taking_the_card_unless_the_user_has_set_it(monkeypatch, own, seen):
+    for name in devices._MEMORY_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in own.items():
+        monkeypatch.setenv(f"XLA_PYTHON_CLIENT_{name}", value)
+    before, at_start, real = dict(os.environ), [], jax.local_devices
+
+    def starting():
+        at_start.append(os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE"))
+        return real()
+
+    monkeypatch.setattr(jax, "local_devices", starting)
+    devices.start_jax.cache_clear()
+    devices.find_device("auto")
+    assert at_start[0] == seen and dict(os.environ) == before
+
+
+DAMAGED_CACHE = """
+import os, warnings
+from pathlib import Path
+from netgame.cli.compiled import keep_compiled_programs
+
+os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+keep_compiled_programs()
+import jax
+
+program = jax.jit(lambda x: x + 1)
+program(1)
+[file] = Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).iterdir()
+for size in 100, 0:
+    os.truncate(file, size)
+    jax.clear_caches()
+    print(program(1), file.stat().st_size > 100)
+warnings.warn("another warning")
+"""
+
+
+def test_a_damaged_compiled_program_is_replaced_without_a_warning(tmp_path):
+    [(out, err)] = finish(start(DAMAGED_CACHE, XDG_CACHE_HOME=str(tmp_path)))
+    assert out == "2 True\n2 True\n"
+    assert "another warning" in err and "cache" not in err

@@ -59,7 +59,7 @@ def test_a_pairs_log_odds_rise_by_the_likelihood_ratio_of_its_tie():
     rng = np.random.default_rng(0)
     actions = np.maximum(rng.normal(-0.2, 1, (5, 150)), 0)
     table = GradedTable.of(Workspace(ng.Actions(actions)))
-    fit, (i, j) = censored_fit._Fit(table), np.triu_indices(5, 1)
+    fit, (i, j) = censored_fit._Fit(table, "cpu"), np.triu_indices(5, 1)
     rates = fit.rates = replace(fit.rates, popularity_to_others=fit.rates.popularity[table.item])
     lift, boost = rng.uniform(0, 0.02, (GRADES, GRADES)), rng.uniform(0, 1, (GRADES, GRADES))
     grades = np.full(actions.shape, GRADES)
