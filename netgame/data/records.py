@@ -132,13 +132,16 @@ class Records(Traced):
         require_choice("repeats", repeats, REPEATS)
         shape = len(self.users), len(self.items)
         cells = self.rows.astype(np.int64) * shape[1] + self.columns
-        order = np.argsort(cells)
-        starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+        order = _sorting(cells)
+        is_first = np.diff(cells[order], prepend=-1) != 0
+        starts = np.flatnonzero(is_first)
         if len(starts) == len(cells):
             data = self.values[order]
         else:
-            # Sorting by value too fixes the order of each sum, and so its rounding.
-            order = np.lexsort((self.values, cells))
+            # Sorting repeats by value too fixes the order of each sum, and so its rounding.
+            places = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
+            repeated = order[places]
+            order[places] = repeated[np.lexsort((self.values[repeated], cells[repeated]))]
             data = _MERGE[repeats].reduceat(self.values[order], starts)
             if repeats == "mean":
                 data = data / np.diff(starts, append=len(cells))
@@ -154,6 +157,14 @@ class Records(Traced):
         timed = "" if self.times is None else ", with times"
         shape = f"{len(self.users):,} users × {len(self.items):,} items"
         return f"Records({shape}, {len(self):,} records{timed})"
+
+
+def _sorting(keys: np.ndarray) -> np.ndarray:
+    """`np.argsort` of keys from 0 up. Sorting each with its position in one number is quicker."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys)
+    return np.asarray(np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1))
 
 
 def as_numbers(values: Iterable[float], name: str) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Joining several processes, on one machine or many, into one mesh."""
 
-import ipaddress
 import os
 import socket
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.extend.backend import register_backend_factory
 
+from netgame.device.workers import TRUST_VARIABLE, is_loopback
 from netgame.errors import InputError, NetgameError, require_choice, require_count
 from netgame.options import spelled
 
@@ -60,7 +60,7 @@ def join_cluster(
             raise InputError(f"The process id is {process_id}. Use 0 to {processes - 1}.")
     host, port = _address(coordinator)
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    if not _is_loopback(host) and trusted_network is not True:
+    if not is_loopback(host) and trusted_network is not True:
         raise InputError(
             f"A cluster at {address} sends your data over the network, unencrypted and open to "
             "anyone who can connect. If only people who may see the data can reach that network, "
@@ -69,7 +69,7 @@ def join_cluster(
         )
     if process_id == 0:
         _require_free(host, port)
-    if _is_loopback(host):
+    if is_loopback(host):
         _keep_collectives_on(host)
     try:
         jax.distributed.initialize(
@@ -111,7 +111,7 @@ def join_from_environment() -> None:
         process_id,
         scheduler=given[3],
         local_device_ids=ids,
-        trusted_network=os.environ.get("NETGAME_TRUSTED_NETWORK") == "1",
+        trusted_network=os.environ.get(TRUST_VARIABLE) == "1",
     )
 
 
@@ -140,13 +140,6 @@ def _address(coordinator: str | None) -> tuple[str, int]:
             "and a free port, such as 127.0.0.1:7531."
         )
     return "127.0.0.1" if host.lower() == "localhost" else host.strip("[]"), int(port)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _require_free(host: str, port: int) -> None:

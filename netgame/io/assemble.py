@@ -14,18 +14,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.ids import encode
 from netgame.data.records import Records
 from netgame.errors import InputError
 from netgame.feedback import log, quietly
 from netgame.io.cells import Columns, Grid, Hints, Matrix, Table, cell_text, coded, empty_file
 from netgame.io.column_names import is_total, squeezed
+from netgame.io.id_columns import IdColumn
 from netgame.io.parsing import (
     DECIMALS,
     as_list,
     find_mark,
     is_missing,
-    is_no_id,
     is_spoilt,
     parse,
     read_numbers,
@@ -45,20 +44,18 @@ def extract_pairs(table: Table, columns: Columns, hints: Hints) -> Records:
     first, second, *value = columns.chosen
     timed = [] if columns.time is None else [columns.time]
     wanted = [*columns.chosen, *columns.further, *timed, *columns.extra.values()]
-    # netgame lists a user without records as "ann,,0", and such an item as ",jazz,0".
-    is_own = table.own or list(map(squeezed, table.header or ()))[:3] == LONG_HEADER
-    zeros = value or ([2] if is_own and table.width > 2 else [])
-    frame = table.load(list(dict.fromkeys([*wanted, *columns.marks, *zeros])))
+    is_own, zeros = _is_own(table), value or _column_of_zeros(table)
+    frame = table.load(columns_in_use(table, columns))
     if columns.further:
         frame = _stacked(frame, second, columns.further)
-    items = coded(frame[second])
-    if not (table.own or table.fixed) and any(map(_may_be_list, items[1])):
+    items = IdColumn.of(frame[second], table, hints)
+    if not (table.own or table.fixed or items.is_plain) and any(map(_may_be_list, items.texts)):
         frame = _one_for_each(frame, second, [*value, *timed])
-        items = coded(frame[second])
-    users = coded(frame[first])
+        items = IdColumn.of(frame[second], table, hints)
+    users = IdColumn.of(frame[first], table, hints)
     values = _numbers(frame[value], table, hints)[:, 0] if value else np.ones(len(frame))
 
-    has_user, has_item = (_are_ids(texts, table, hints)[codes] for codes, texts in (users, items))
+    has_user, has_item = users.has_id, items.has_id
     is_idle = (has_user != has_item) & (is_own and bool(zeros))
     if is_idle.any():
         is_idle[is_idle] = np.isin(_stripped(frame[zeros[0]][is_idle]), ("0", "0.0"))
@@ -72,8 +69,8 @@ def extract_pairs(table: Table, columns: Columns, hints: Hints) -> Records:
         is_kept &= ~_faulty_values(values, is_kept, frame[value[0]], table, hints)
 
     is_listed = is_kept | is_idle
-    rows, user_ids = _ids(*users, is_listed & has_user, table, table.idle)
-    places, item_ids = _ids(*items, is_listed & has_item, table)
+    rows, user_ids = users.numbered(is_listed & has_user, table, table.idle)
+    places, item_ids = items.numbered(is_listed & has_item, table)
     if not is_kept.all():
         frame, rows, places, values = (part[is_kept] for part in (frame, rows, places, values))
     extra = {name: _stripped(frame[column]) for name, column in columns.extra.items()}
@@ -89,6 +86,22 @@ def extract_pairs(table: Table, columns: Columns, hints: Hints) -> Records:
     return Records(rows, places, values, user_ids, item_ids, times, extra)
 
 
+def columns_in_use(table: Table, columns: Columns) -> list[int]:
+    """The columns that `extract_pairs` loads."""
+    timed = [] if columns.time is None else [columns.time]
+    named = [*columns.chosen, *columns.further, *timed, *columns.extra.values(), *columns.marks]
+    return list(dict.fromkeys([*named, *(columns.chosen[2:] or _column_of_zeros(table))]))
+
+
+def _is_own(table: Table) -> bool:
+    return table.own or list(map(squeezed, table.header or ()))[:3] == LONG_HEADER
+
+
+def _column_of_zeros(table: Table) -> list[int]:
+    """netgame lists a user without records as "ann,,0", and such an item as ",jazz,0"."""
+    return [2] if _is_own(table) and table.width > 2 else []
+
+
 def extract_matrix(table: Table, grid: Grid, hints: Hints) -> Matrix:
     """The numbers of a table with a row for each user, without totals and unnamed row numbers."""
     header = table.header
@@ -99,10 +112,10 @@ def extract_matrix(table: Table, grid: Grid, hints: Hints) -> Matrix:
         raise empty_file(table.path)
     ids = None
     if grid.ids is not None:
-        codes, texts = coded(frame[grid.ids])
-        if not (has_id := _are_ids(texts, table, hints)[codes]).all():
+        users = IdColumn.of(frame[grid.ids], table, hints)
+        if not (has_id := users.has_id).all():
             _tell_missing_ids(~has_id, frame[grid.ids], table, hints)
-        frame, ids = frame[has_id], texts[codes[has_id]]
+        frame, ids = frame[has_id], users.texts[users.codes[has_id]]
 
     values, lines = _numbers(frame[columns], table, hints), frame.index
     if (is_faulty := np.isnan(values)).any():
@@ -184,31 +197,6 @@ def _one_for_each(frame: pd.DataFrame, column: int, beside: list[int]) -> pd.Dat
 
 
 # Ids.
-
-
-def _are_ids(texts: np.ndarray, table: Table, hints: Hints) -> np.ndarray:
-    """Which of a column's distinct cells name someone. The last stands for a missing cell."""
-    if table.own:
-        return np.arange(len(texts)) < len(texts) - 1
-    drops = hints.strict or hints.drops_faults  # otherwise a spoilt id is an error, later
-    return np.array([not (is_no_id(text) or (drops and is_spoilt(text))) for text in texts])
-
-
-def _ids(
-    codes: np.ndarray,
-    texts: np.ndarray,
-    is_used: np.ndarray,
-    table: Table,
-    more: Sequence[str] = (),
-) -> tuple[np.ndarray, pd.Index]:
-    """Each row's position among the sorted ids of the rows in use, and those ids."""
-    is_listed = np.zeros(len(texts), bool)
-    is_listed[codes if is_used.all() else codes[is_used]] = True
-    more = [text for text in more if not (is_no_id(text) or is_spoilt(text))]
-    found, ids = encode(table.ids([*texts[is_listed], *more]), "id")
-    positions = np.full(len(texts), -1, np.int32)
-    positions[is_listed] = found[: is_listed.sum()]
-    return positions[codes], ids
 
 
 def _column_ids(table: Table, columns: list[int]) -> pd.Index | None:

@@ -5,28 +5,26 @@ a `Matrix` of numbers. `Columns` and `Grid` say which of a table's columns hold 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from netgame.data.ids import mixes_kinds
 from netgame.errors import InputError, require_choice, require_count
 from netgame.feedback import log
 from netgame.io.column_names import squeezed
-from netgame.io.content import decode, read_bytes, split_part
+from netgame.io.content import decode, read_bytes, require_room, split_part, text_pieces
 from netgame.io.parsing import DECIMALS, as_held, as_written, is_arrow_text, is_value, number_text
 from netgame.options import option, option_name
 
 SAMPLE_ROWS = 1000
 LINES_PER_PART = 2**40  # a row of a folder is numbered part × this + its line
+_BYTES_PER_BYTE = 3  # of cells, while they are read
 TIME_SPELLINGS = ("s", "ms", "us", "ns", "excel", "ISO8601", "month-first", "day-first")
 QUOTES = ("line", "multiline")
 ColumnChoice = str | Sequence[str | int] | None
@@ -63,12 +61,14 @@ class Hints:
     stands_in: bool = False  # a table without users gets one, who has only zeros
     item_list: pd.Index | None = None  # names the columns of a wide table without a header
     for_graph: bool = False  # whether the file should hold a graph
+    piece_bytes: int | None = None  # a file with more is not held whole, but read in pieces
     # Filled in while reading:
     used: dict[str, Any] = field(default_factory=dict)  # each choice; it never quotes a record
     guessed: list[str] = field(default_factory=list)  # the choices that `strict` would not make
     unused: list[str] = field(default_factory=list)  # the columns that were not read, by name
     spare: dict[str, np.ndarray] = field(default_factory=dict)  # their codes; -1 for a blank
     dropped: Counter[str] = field(default_factory=Counter)  # how many of each thing
+    first_dropped: dict[str, str] = field(default_factory=dict)  # and which was the first
 
     def __post_init__(self) -> None:
         if self.skip_rows is not None:
@@ -122,6 +122,15 @@ class Hints:
     def tell_dropped(self, count: int, first: str, things: str = "records") -> None:
         """Tell the owner, and nobody else, what was left out."""
         self.dropped[things] += count
+        self.first_dropped.setdefault(things, first)
+        self._warn_of_dropped(count, first, things)
+
+    def tell_all_dropped(self) -> None:
+        """The same in one notice for each kind of thing, after a quiet reading in many pieces."""
+        for things, first in self.first_dropped.items():
+            self._warn_of_dropped(self.dropped[things], first, things)
+
+    def _warn_of_dropped(self, count: int, first: str, things: str) -> None:
         private = " Keep that count private." if self.strict else ""
         things = things if count > 1 else things.removesuffix("s")
         log.warning(f"{first}. Dropped {count:,} such {things} in all.{private}")
@@ -134,6 +143,7 @@ class File:
     path: str  # as it was given, with any sheet or table after a colon
     suffix: str
     unpacked: bytes | None = None  # what came out of a gzip file, a zip archive or a pipe
+    is_large: bool = False  # whether text is to be read in pieces
 
     @property
     def on_disk(self) -> Path:
@@ -144,9 +154,8 @@ class File:
         return read_bytes(self.on_disk) if self.unpacked is None else self.unpacked
 
     def text(self, hints: Hints) -> str:
-        """The fixed rule is UTF-8, unless a header starts with a byte-order mark."""
-        marks = {} if hints.strict and hints.header is False else BYTE_ORDER_MARKS
-        fixed = next((marks[mark] for mark in marks if self.content.startswith(mark)), "utf-8")
+        """All the text."""
+        fixed = _fixed_encoding(self.content, hints)
         told = hints.encoding or (fixed if hints.strict else None)
         setting = hints.setting("encoding")
         text, used = decode(self.content, self.path, told, strict=hints.strict, setting=setting)
@@ -154,6 +163,33 @@ class File:
         if not told and not used.startswith(fixed):
             hints.guessed.append("encoding")
         return text
+
+    def texts(self, hints: Hints) -> Iterator[tuple[str, float]]:
+        """Whole lines of a large file, a piece at a time, each with the share that is read."""
+        opening = read_bytes(self.on_disk, most=4)
+        encoding = hints.encoding or _fixed_encoding(opening, hints)
+        setting = hints.setting("encoding")
+        hints.used["encoding"] = decode(opening, self.path, encoding, strict=True, setting=setting)[
+            1
+        ]
+        size = (hints.piece_bytes or 0) // 2
+        return text_pieces(self.on_disk, size, encoding, strict=hints.strict, setting=setting)
+
+
+def _fixed_encoding(opening: bytes, hints: Hints) -> str:
+    """UTF-8, unless a header starts with a byte-order mark."""
+    marks = {} if hints.strict and hints.header is False else BYTE_ORDER_MARKS
+    return next((marks[mark] for mark in marks if opening.startswith(mark)), "utf-8")
+
+
+class Piece(NamedTuple):
+    """Some rows of a table, as `Table.load` gives all, and the share that is read with them."""
+
+    cells: pd.DataFrame
+    done: float
+
+
+Pieces = Callable[[list[int]], Iterator[Piece]]
 
 
 @dataclass(frozen=True)
@@ -181,6 +217,24 @@ class Table:
     fixed: bool = False  # whether the format says what each column is
     exact: bool = False  # whether ids are as they are meant, and not spelled for a text file
     parts: Sequence[str] = ()  # the files of a folder
+    pieces: Pieces | None = None  # `load`, a piece at a time, where the format allows that
+
+    def in_pieces(self, wanted: list[int]) -> Iterator[Piece]:
+        """These columns, in as many pieces as the format gives."""
+        return self.pieces(wanted) if self.pieces else iter([Piece(self.load(wanted), 1.0)])
+
+    def with_pieces(self, pieces: Pieces) -> "Table":
+        """The table whose rows are those of these pieces. Loading joins them, if they fit."""
+
+        def load(wanted: list[int]) -> pd.DataFrame:
+            frames, size = [], 0
+            for cells, done in pieces(wanted):
+                frames.append(cells)
+                size += cells.memory_usage().sum()
+                require_room(self.path, _BYTES_PER_BYTE * size / done)
+            return joined(frames)
+
+        return replace(self, load=load, pieces=pieces)
 
     def where(self, line: Any = None) -> str:
         """A place for a message: the file and a line, by default the table's first."""
@@ -279,6 +333,13 @@ def table_of(
     return Table(path, form, header, frame.shape[1], frame.__getitem__, sample_of(frame), **rest)
 
 
+def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Where pieces differ in a column's type, each cell keeps its own: none is made a float."""
+    kinds = Counter(pair for frame in frames for pair in frame.dtypes.items())
+    mixed = {column: object for (column, _), count in kinds.items() if count < len(frames)}
+    return pd.concat([frame.astype(mixed) for frame in frames] if mixed else frames)
+
+
 def sample_of(frame: pd.DataFrame) -> list[list[str]]:
     """The first rows as stripped text."""
     opening = frame.iloc[: SAMPLE_ROWS if frame.shape[1] <= 100 else 100]
@@ -308,8 +369,6 @@ def as_texts(cells: pd.Series) -> np.ndarray:
 
 def coded(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Codes into the texts of a column's distinct cells. The last text is a missing cell's."""
-    if is_arrow_text(cells) and (found := _coded_as_numbers(pa.array(cells))):
-        return found
     if mixes_kinds(cells):
         cells = cells.map(cell_text, na_action="ignore")
     try:
@@ -330,18 +389,6 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float | np.floating):
         return "" if np.isnan(cell) else number_text(float(cell))
     return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
-
-
-def _coded_as_numbers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
-    """The same, but quicker, if each cell is a whole number without a leading zero."""
-    with suppress(pa.ArrowInvalid):
-        if pc.all(pc.ascii_is_decimal(cells), skip_nulls=False).as_py():
-            codes, numbers = pd.factorize(cells.cast(pa.int64()).to_numpy())
-            texts = list(map(str, numbers.tolist()))
-            digits = np.bincount(codes) @ np.array(list(map(len, texts)))
-            if digits == pc.sum(pc.binary_length(cells)).as_py():
-                return codes, np.array([*texts, ""], dtype=object)
-    return None
 
 
 def _as_objects(cells: pd.Index) -> list[Any]:

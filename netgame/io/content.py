@@ -16,7 +16,7 @@ from typing import Any
 
 from netgame.errors import InputError
 from netgame.feedback import log
-from netgame.limits import require_memory
+from netgame.limits import memory_budget, require_memory
 from netgame.options import option, option_name
 
 PathLike = str | os.PathLike[str]
@@ -28,13 +28,39 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # netgame giv
 _WITH_PART = re.compile(r"(?is)(.+?\.(?:xls[xm]|mat|db3?|sqlite3?|duckdb|ddb)(?:\.gz)?):(.+)")
 
 
-def read_bytes(path: PathLike) -> bytes:
-    """The content of a file or pipe, with gzip undone."""
+def read_bytes(path: PathLike, most: int | None = None) -> bytes:
+    """The content of a file or pipe, or its first `most` bytes, with gzip undone."""
+    with _unpacked(path) as (stream, raw):
+        if most is not None:
+            return bytes(stream.read(most))
+        return _within_room(stream, Path(path).stat().st_size if stream is raw else 0, path)
+
+
+def text_pieces(
+    path: Path, size: int, encoding: str, *, strict: bool, setting: str
+) -> Iterator[tuple[str, float]]:
+    """Whole lines of about `size` characters, as `decode` gives all, and the share that is read."""
+    errors, longest = "replace" if strict else "strict", int(memory_budget() / _BYTES_PER_CELL)
+    with _unpacked(path) as (stream, raw), io.TextIOWrapper(stream, encoding, errors) as lines:
+        try:
+            text = lines.read(size).removeprefix("\ufeff")
+            while text:
+                text += lines.readline(longest + 1)
+                require_room(f"one line of {path}", _BYTES_PER_CELL * (len(text) - size))
+                yield text, raw.tell() / path.stat().st_size
+                text = lines.read(size)
+        except UnicodeError:
+            raise InputError(
+                f"{path} is not text in {encoding}. Give its encoding with {option(setting)}."
+            ) from None
+
+
+@contextmanager
+def _unpacked(path: PathLike) -> Iterator[tuple[Any, Any]]:
+    """A stream of the content, with gzip undone, and the stream of the file's own bytes."""
     try:
-        with Path(path).open("rb", buffering=0) as raw, io.BufferedReader(raw, _GLIMPSE) as stream:
-            if stream.peek(2).startswith(GZIP_START):
-                return _within_room(gzip.GzipFile(fileobj=stream), 0, path)
-            return _within_room(stream, Path(path).stat().st_size, path)
+        with Path(path).open("rb", buffering=0) as file, io.BufferedReader(file, _GLIMPSE) as raw:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_START) else raw, raw
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy it again.") from None
     except OSError as error:

@@ -2,18 +2,20 @@
 
 import codecs
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from glob import iglob
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar, cast
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from netgame.data.graph import Network
 from netgame.data.ids import examples
+from netgame.data.parts import SplitRecords
 from netgame.data.provenance import Reading
 from netgame.data.records import Records
 from netgame.data.table import Actions
@@ -26,6 +28,7 @@ from netgame.io.cells import (
     File,
     Hints,
     Matrix,
+    Piece,
     Table,
     empty_file,
 )
@@ -37,7 +40,7 @@ from netgame.io.formats.json_tables import json_table
 from netgame.io.formats.text import text_table
 
 Reader = Callable[[File, Hints], Table | Matrix]
-Read = TypeVar("Read", bound=Actions | Records | Network)
+Read = TypeVar("Read", bound=Actions | Records | SplitRecords | Network)
 _NEVER = rb"(?!)"
 # Each reader's suffixes, and how its files start. Text takes whatever is left.
 _FORMATS: dict[Reader, tuple[str, bytes]] = {
@@ -93,6 +96,8 @@ _BLANK_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _LOGS = {"_delta_log": "a Delta table", ".hoodie": "a Hudi table", "metadata": "an Iceberg table"}
 _SETTLED = ("header", "encoding", "delimiter", "skip_rows")  # by the first part, for all
 _BYTES_PER_BYTE = 3  # of a part, while it is read
+_MOST_PACKED = 20  # how far gzip usually shrinks a table, at the most
+_PARTS_SAMPLED = 3  # of a large folder. Spark's first part is often empty
 
 
 def open_table(path: Origin, hints: Hints) -> Table | Matrix:
@@ -116,18 +121,19 @@ def open_table(path: Origin, hints: Hints) -> Table | Matrix:
 
 def as_read(data: Read, path: Origin, understood: str, hints: Hints) -> Read:
     """Announce the data, and note on it how it was read, which a release and an audit must know."""
-    announce(path, understood, f"{len(data.users):,} users, {_size(data)}", hints)
+    announce(path, understood, _size(data), hints)
     guessed = () if hints.strict else tuple(dict.fromkeys(hints.guessed))
     reading = Reading(hints.used, hints.strict, guessed, tuple(hints.unused), dict(hints.dropped))
     spare = hints.spare if isinstance(data, Records) else {}
     return cast(Read, data.with_provenance(reading=reading, spare_columns=spare))
 
 
-def _size(data: Actions | Records | Network) -> str:
+def _size(data: Actions | Records | SplitRecords | Network) -> str:
+    users = data.user_count if isinstance(data, SplitRecords) else len(data.users)
     if isinstance(data, Network):
-        return f"{data.tie_count:,} ties"
-    count = f"{len(data):,} records" if isinstance(data, Records) else f"{data.entries:,} entries"
-    return f"{len(data.items):,} items, {count}"
+        return f"{users:,} users, {data.tie_count:,} ties"
+    count = f"{data.entries:,} entries" if isinstance(data, Actions) else f"{len(data):,} records"
+    return f"{users:,} users, {len(data.items):,} items, {count}"
 
 
 def announce(path: Origin, understood: str, size: str, hints: Hints) -> None:
@@ -152,15 +158,25 @@ def open_file(path: str, hints: Hints) -> tuple[Reader, File]:
     if place.is_file():  # a pipe can be read only once
         with place.open("rb") as stream:
             opening = stream.read(_OPENING)
+        size = place.stat().st_size * (_MOST_PACKED if opening.startswith(GZIP_START) else 1)
+        if hints.piece_bytes and size > hints.piece_bytes / 2:
+            unpacked = read_bytes(place, _OPENING)
+            read = _reader(unpacked, file, hints)
+            if read in (text_table, json_table) and not _is_zip(unpacked, file):
+                return read, replace(file, is_large=True)
     if opening is None or opening.startswith(GZIP_START):
         file = replace(file, unpacked=read_bytes(place))
         opening = file.content
     read = _reader(opening, file, hints)
-    if read is text_table and (file.suffix == ".zip" or re.match(rb"(?s)PK\x03\x04.\0", opening)):
+    if read is text_table and _is_zip(opening, file):
         content, name = unzipped(file.content, path)
         file = File(path, Path(name.lower()).suffix, content)
         read = _reader(content, file, hints)
     return read, file
+
+
+def _is_zip(opening: bytes, file: File) -> bool:
+    return file.suffix == ".zip" or bool(re.match(rb"(?s)PK\x03\x04.\0", opening))
 
 
 def _reader(opening: bytes, file: File, hints: Hints) -> Reader:
@@ -199,41 +215,46 @@ def is_many(path: str) -> bool:
 def parts_table(path: str, hints: Hints) -> Table:
     """The parts one below another. A subfolder such as month=1 adds a column."""
     files = _files(path)
-    require_room(path, _BYTES_PER_BYTE * sum(file.stat().st_size for file in files))
-    tables: list[Table] = []
-    for file in files:
+    sizes = np.array([file.stat().st_size for file in files])
+    is_large = hints.piece_bytes and sizes.sum() > hints.piece_bytes / 2
+    if not is_large:
+        require_room(path, _BYTES_PER_BYTE * sizes.sum())
+
+    def opened(file: Path) -> Table:
         told = {name: hints.used[name] for name in _SETTLED if name in hints.used}
         with quietly():
             table = _read_file(str(file), replace(hints, **told))
         if not isinstance(table, Table) or table.fixed:
             raise InputError(f"{file} is no table of records. Give one file, and not {path}.")
-        tables.append(_with_partitions(table, _partitions(file, path)))
-        if sorted(tables[-1].names) != sorted(tables[0].names):
+        return _with_partitions(table, _partitions(file, path))
+
+    def alike(file: Path) -> Table:
+        if sorted((table := opened(file)).names) != sorted(first.names):
             raise InputError(
                 f"{file} has other columns than {files[0]}, so they are no parts of one table. "
                 f"Give one file, or a pattern in quotes, such as '{Path(path, 'part-*')}'."
             )
+        return table
 
-    def load(wanted: list[int]) -> pd.DataFrame:
-        frames, size = [], 0
-        for number, table in enumerate(tables):
-            own, names = table.names, tables[0].names
+    first = opened(files[0])
+    held = [first, *map(alike, files[1 : _PARTS_SAMPLED if is_large else None])]
+
+    def pieces(wanted: list[int]) -> Iterator[Piece]:
+        for number, table in enumerate(chain(held, map(alike, files[len(held) :]))):
+            own, names = table.names, first.names
             places = wanted if own == names else [own.index(names[c]) for c in wanted]
-            frame = table.load(places).set_axis(wanted, axis=1)
-            frames.append(frame.set_axis(frame.index + number * LINES_PER_PART))
-            size += frame.memory_usage().sum()
-            require_room(path, _BYTES_PER_BYTE * size * len(tables) / len(frames))
-        return _joined(frames)
+            for cells, done in table.in_pieces(places):
+                lines = cells.index + number * LINES_PER_PART
+                share = (sizes[:number].sum() + done * sizes[number]) / sizes.sum()
+                yield Piece(cells.set_axis(wanted, axis=1).set_axis(lines), share)
 
-    alike = (table.sample for table in tables if table.header == tables[0].header)
+    samples = (table.sample for table in held if table.header == first.header)
     return replace(
-        tables[0],
-        path=path,
-        form=f"{len(files):,} part(s), {tables[0].form}",
-        load=load,
-        sample=[row for sample in alike for row in sample][:SAMPLE_ROWS],
+        replace(first, path=path).with_pieces(pieces),
+        form=f"{len(files):,} part(s), {first.form}",
+        sample=[row for sample in samples for row in sample][:SAMPLE_ROWS],
         parts=list(map(str, files)),
-        keyed=tables[0].header is not None,  # since each part may order its columns
+        keyed=first.header is not None,  # since each part may order its columns
     )
 
 
@@ -269,23 +290,15 @@ def _with_partitions(table: Table, partitions: dict[str, str]) -> Table:
     partitions = {k: v for k, v in partitions.items() if table.header and k not in table.header}
     values = dict(enumerate(partitions.values(), table.width))
 
-    def load(wanted: list[int]) -> pd.DataFrame:
-        frame = table.load([column for column in wanted if column not in values] or [0])
-        for column in values.keys() & set(wanted):
-            frame[column] = pd.Series(values[column], frame.index, "str")
-        return frame[wanted]
+    def pieces(wanted: list[int]) -> Iterator[Piece]:
+        for cells, done in table.in_pieces([c for c in wanted if c not in values] or [0]):
+            for column in values.keys() & set(wanted):
+                cells[column] = pd.Series(values[column], cells.index, "str")
+            yield Piece(cells[wanted], done)
 
     return replace(
-        table,
+        table.with_pieces(pieces),
         header=table.header and [*table.header, *partitions],
         width=table.width + len(values),
-        load=load,
         sample=[[*row, *values.values()] for row in table.sample],
     )
-
-
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Where parts differ in a column's type, each cell keeps its own: none is made a float."""
-    kinds = Counter(pair for frame in frames for pair in frame.dtypes.items())
-    mixed = {column: object for (column, _), count in kinds.items() if count < len(frames)}
-    return pd.concat([frame.astype(mixed) for frame in frames])

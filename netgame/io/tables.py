@@ -163,7 +163,13 @@ def merge_as_read(records: Records, repeats: str) -> Actions:
 
 def _read(path: Origin, hints: Hints, repeats: str | None) -> tuple[Actions | Records, str]:
     """A file's table and how it was understood. Without `repeats`, repeated records stay apart."""
-    source = open_table(path, hints)
+    return read_opened(open_table(path, hints), path, hints, repeats)
+
+
+def read_opened(
+    source: Table | Matrix, path: Origin, hints: Hints, repeats: str | None
+) -> tuple[Actions | Records, str]:
+    """The same, of a file that is open."""
     if isinstance(source, Matrix):
         if not sparse.issparse(source.values):
             hints.used["layout"] = "matrix"
@@ -191,14 +197,18 @@ def _from_long(
         records = replace(records, users=users, items=items)
     for ids in (records.users, records.items):
         warn_of_twins(ids, table.path)
+    may_fill = repeats and table.form == "Parquet" and columns.time is None and not records.extra
+    full = _full_table(records, table.own) if may_fill and not hints.strict else None
+    return full or records, describe_columns(table, columns)
+
+
+def describe_columns(table: Table, columns: Columns) -> str:
+    """How a table of records was understood, for the owner."""
     user, item, *value = map(table.name, columns.chosen)
     values = f"values in {value[0]}" if value else "each worth 1"
     if columns.time is not None:
         values += f", times in {table.name(columns.time)}"
-    may_fill = repeats and table.form == "Parquet" and columns.time is None and not records.extra
-    full = _full_table(records, table.own) if may_fill and not hints.strict else None
-    understood = f"{table.form}; a row per record, users in {user}, items in {item}, {values}"
-    return full or records, understood
+    return f"{table.form}; a row per record, users in {user}, items in {item}, {values}"
 
 
 def _from_wide(

@@ -5,22 +5,26 @@ and give a column one type for all its records.
 """
 
 import json
+import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from netgame.data.ids import examples
 from netgame.errors import InputError
-from netgame.io.cells import File, Hints, Table, empty_file, table_of
+from netgame.feedback import quietly
+from netgame.io.cells import File, Hints, Piece, Table, empty_file, table_of
 from netgame.io.column_names import header_strength
 from netgame.io.content import require_room
 from netgame.io.formats.networks import node_link_table
 from netgame.io.stored import JSON_FIX, json_fault
 
 _BYTES_PER_CHARACTER = 15
+_OF_LINES = (".jsonl", ".ndjson")
 _OF_USERS = "a JSON object of users"
 
 
@@ -30,8 +34,6 @@ class _Number(str):
 
 def json_table(file: File, hints: Hints) -> Table:
     """The table in a JSON document or in JSON Lines."""
-    text, path = file.text(hints), file.path
-    require_room(path, _BYTES_PER_CHARACTER * len(text))
     hints.used["format"] = "JSON"
     decoder = json.JSONDecoder(
         parse_int=_Number,
@@ -39,15 +41,17 @@ def json_table(file: File, hints: Hints) -> Table:
         parse_constant=_Number,
         object_pairs_hook=None if hints.strict else _unique_keys,
     )
-    if file.suffix in (".jsonl", ".ndjson") or not text.strip():
+    if file.is_large and (table := _large_lines(file, decoder, hints)):
+        return table
+    text, path = file.text(hints), file.path
+    require_room(path, _BYTES_PER_CHARACTER * len(text))
+    if file.suffix in _OF_LINES or not text.strip():
         return _lines(text, decoder, path, hints)
     try:
         document = decoder.decode(text)
     except (ValueError, RecursionError) as error:
-        for line in text.lstrip().split("\n", 2)[:2]:  # one faulty record cannot spoil both
-            with suppress(ValueError, RecursionError):
-                if isinstance(decoder.decode(line), dict | list):
-                    return _lines(text, decoder, path, hints)
+        if _starts_with_lines(text, decoder):
+            return _lines(text, decoder, path, hints)
         raise InputError(f"{json_fault(path, error)}. {JSON_FIX}.") from None
     if isinstance(document, dict):
         return _object(document, path, hints)
@@ -65,9 +69,44 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 # Records, in an array or on lines.
 
 
-def _lines(text: str, decoder: json.JSONDecoder, path: str, hints: Hints) -> Table:
+def _starts_with_lines(text: str, decoder: json.JSONDecoder) -> bool:
+    """Whether one of the first two lines is a record. One faulty record cannot spoil both."""
+    for line in text.lstrip().split("\n", 2)[:2]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(decoder.decode(line), dict | list):
+                return True
+    return False
+
+
+def _large_lines(file: File, decoder: json.JSONDecoder, hints: Hints) -> Table | None:
+    """JSON Lines of objects, a piece at a time. None for other JSON, which is read whole."""
+    text = next(file.texts(hints), [""])[0]
+    has_lines = text.strip().count("\n") > 2 and _starts_with_lines(text, decoder)
+    if not (has_lines or file.suffix in _OF_LINES):
+        return None
+    with quietly(logging.ERROR):  # the pieces tell of these lines' faults
+        table = _lines(text, decoder, file.path, replace(hints, dropped=Counter()))
+
+    def pieces(wanted: list[int]) -> Iterator[Piece]:
+        above, keys = 0, [table.names[column] for column in wanted]
+        for text, done in file.texts(hints):
+            rows = _lines(text, decoder, file.path, hints, above, keys)
+            yield Piece(rows.load(list(range(len(keys)))).set_axis(wanted, axis=1), done)
+            above += text.count("\n")
+
+    return table.with_pieces(pieces) if table.keyed else None
+
+
+def _lines(
+    text: str,
+    decoder: json.JSONDecoder,
+    path: str,
+    hints: Hints,
+    above: int = 0,
+    names: list[str] | None = None,
+) -> Table:
     records, faults = {}, []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), above + 1):
         try:
             if line.strip():
                 records[number] = decoder.decode(line)
@@ -75,15 +114,27 @@ def _lines(text: str, decoder: json.JSONDecoder, path: str, hints: Hints) -> Tab
             faults.append(json_fault(path, error, number))
     if faults:
         hints.fault(len(faults), faults[0], JSON_FIX)
-    return _records(list(records.values()), path, "JSON Lines", hints, list(records))
+    return _records(list(records.values()), path, "JSON Lines", hints, list(records), names)
 
 
 def _records(
-    records: list[Any], path: str, form: str, hints: Hints, lines: list[int] | None = None
+    records: list[Any],
+    path: str,
+    form: str,
+    hints: Hints,
+    lines: list[int] | None = None,
+    names: list[str] | None = None,
 ) -> Table:
     """Objects, or lists of cells. JSON has no header, so under `strict` the flags name the keys."""
     unit, lines = "line" if lines else "record", lines or list(range(1, len(records) + 1))
-    header, keys = _told_keys(path, hints) if hints.strict else _found_keys(records, path, hints)
+    header: list[str] | None
+    keys: list[Any]
+    if names:  # of the objects' keys
+        header = keys = names
+    elif hints.strict:
+        header, keys = _told_keys(path, hints)
+    else:
+        header, keys = _found_keys(records, path, hints)
     is_keyed = isinstance(keys[0], str)
     if not is_keyed and (header or hints.header):
         records, lines = records[1:], lines[1:]

@@ -13,11 +13,15 @@ import pyarrow as pa
 
 from netgame.data.arrays import PANDAS_INDEX
 from netgame.errors import InputError
-from netgame.io.cells import SAMPLE_ROWS, File, Hints, Table, sample_of, table_of
+from netgame.io.cells import SAMPLE_ROWS, File, Hints, Piece, Table, sample_of, table_of
 from netgame.io.content import PathLike, choose_part, parsing, require_room
 from netgame.io.saving import atomic_file
+from netgame.limits import memory_budget
 
 _BYTES_PER_CELL, _BYTES_PER_OBJECT, _ROWS_AT_ONCE = 32, 90, 1_000_000
+_LEAST_FOR_DUCKDB = 200e6  # bytes
+_READ_AHEAD = 1 << 20  # bytes of a column; Arrow would read a whole row group, however large
+Batches = Callable[[list[str]], Iterator[tuple[pa.RecordBatch, int]]]  # each with the rows in all
 
 
 def parquet_table(file: File, hints: Hints) -> Table:
@@ -35,12 +39,20 @@ def parquet_table(file: File, hints: Hints) -> Table:
             require_room(file.path, sum(sizes))
             return opened.read(names)
 
+    def batches(names: list[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
+        with (
+            parsing(file.path, "Parquet"),
+            parquet.ParquetFile(source, buffer_size=_READ_AHEAD, pre_buffer=False) as opened,
+        ):
+            for batch in opened.iter_batches(_rows_in_piece(hints), columns=names):
+                yield batch, opened.metadata.num_rows
+
     with parsing(file.path, "Parquet"), parquet.ParquetFile(source) as opened:
         is_own = b"netgame" in (opened.metadata.metadata or {})
         opening = opened.schema_arrow.empty_table()
         if not hints.strict:
             opening = next(opened.iter_batches(SAMPLE_ROWS), opening)
-    table = _arrow_table(file.path, "Parquet", opening, read, hints)
+    table = _arrow_table(file.path, "Parquet", opening, read, hints, batches)
     return replace(table, own=is_own, exact=is_own)
 
 
@@ -73,6 +85,7 @@ def duckdb_table(file: File, hints: Hints) -> Table:
     @contextmanager
     def opened() -> Iterator[Any]:
         settings = {"enable_external_access": False, "temp_directory": ""}
+        settings["memory_limit"] = f"{max(memory_budget() / 4, _LEAST_FOR_DUCKDB):.0f}B"
         with parsing(path, "a DuckDB database"), connect(settings, place) as database:
             yield database
 
@@ -89,7 +102,15 @@ def duckdb_table(file: File, hints: Hints) -> Table:
             require_room(path, _BYTES_PER_OBJECT * len(rows) * len(names))
             return pa.table(rows)
 
-    return _arrow_table(path, "DuckDB", opening, read, hints)
+    def batches(names: list[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
+        with opened() as database:
+            rows = database.sql(f"SELECT {', '.join(map(_identifier, names))} FROM {table}")
+            count = len(rows)
+            for batch in pa.RecordBatchReader.from_stream(rows):
+                for start in range(0, len(batch), _rows_in_piece(hints)):
+                    yield batch.slice(start, _rows_in_piece(hints)), count
+
+    return _arrow_table(path, "DuckDB", opening, read, hints, batches)
 
 
 def sqlite_table(file: File, hints: Hints) -> Table:
@@ -110,15 +131,22 @@ def sqlite_table(file: File, hints: Hints) -> Table:
         header = [column[0] for column in found.description]
         sample = sample_of(pd.DataFrame(found.fetchall(), dtype=object))
 
-    def load(wanted: list[int]) -> pd.DataFrame:
+    def pieces(wanted: list[int]) -> Iterator[Piece]:
         with opened() as database:
             (count,) = database.execute(f"SELECT count(*) FROM {table}").fetchone()
-            require_room(path, _BYTES_PER_OBJECT * count * len(wanted))
+            if not hints.piece_bytes:
+                require_room(path, _BYTES_PER_OBJECT * count * len(wanted))
             columns = ", ".join(_identifier(header[column]) for column in wanted)
-            rows = database.execute(f"SELECT {columns} FROM {table}").fetchall()
-        return pd.DataFrame(rows, range(1, len(rows) + 1), wanted, dtype=object)
+            found = database.execute(f"SELECT {columns} FROM {table}")
+            for start in range(0, max(count, 1), _rows_in_piece(hints)):
+                rows = found.fetchmany(_rows_in_piece(hints))
+                numbers = range(start + 1, start + len(rows) + 1)
+                cells = pd.DataFrame(rows, numbers, wanted, dtype=object)
+                yield Piece(cells, numbers.stop / (count + 1))
 
-    return Table(path, "SQLite", header, len(header), load, sample, unit="row")
+    empty = pd.DataFrame(columns=range(len(header)))
+    opening = Table(path, "SQLite", header, len(header), empty.__getitem__, sample, unit="row")
+    return opening.with_pieces(pieces)
 
 
 def write_parquet(frame: pd.DataFrame, path: PathLike) -> None:
@@ -161,7 +189,12 @@ def _identifier(name: str) -> str:
 
 
 def _arrow_table(
-    path: str, form: str, opening: pa.Table, read: Callable[[list[str]], pa.Table], hints: Hints
+    path: str,
+    form: str,
+    opening: pa.Table,
+    read: Callable[[list[str]], pa.Table],
+    hints: Hints,
+    batches: Batches | None = None,
 ) -> Table:
     """The table that starts with the rows `opening`, and of which `read` gives whole columns."""
     names = sorted(opening.schema.names, key=lambda name: name != PANDAS_INDEX)
@@ -176,9 +209,22 @@ def _arrow_table(
         frame = _frame(read(chosen), chosen, path, form).set_axis(wanted, axis=1)
         return frame.set_axis(range(1, len(frame) + 1))
 
+    def pieces(wanted: list[int]) -> Iterator[Piece]:
+        chosen, above = [names[column] for column in wanted], 0
+        for batch, count in batches(chosen) if batches and hints.piece_bytes else ():
+            cells = _frame(pa.table(batch), chosen, path, form).set_axis(wanted, axis=1)
+            cells.index, above = cells.index + above + 1, above + len(cells)
+            yield Piece(cells, above / count)
+        if not above:
+            yield Piece(load(wanted), 1.0)
+
     header = ["" if name == PANDAS_INDEX else name.strip() for name in names]
     sample = sample_of(_frame(opening, names, path, form))
-    return Table(path, form, header, len(names), load, sample, unit="row", mark=".")
+    return Table(path, form, header, len(names), load, sample, unit="row", mark=".", pieces=pieces)
+
+
+def _rows_in_piece(hints: Hints) -> int:
+    return max(1, hints.piece_bytes // _BYTES_PER_OBJECT) if hints.piece_bytes else _ROWS_AT_ONCE
 
 
 def _frame(table: pa.Table, names: list[str], path: str, form: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from netgame.errors import InputError
-from netgame.io.cells import SAMPLE_ROWS, File, Hints, Row, Table, table_of
+from netgame.io.cells import SAMPLE_ROWS, File, Hints, Piece, Row, Table, table_of
 from netgame.io.column_names import header_strength
 from netgame.io.content import parsing
 from netgame.io.parsing import is_number
@@ -91,17 +91,18 @@ class Lines:
 
 def text_table(file: File, hints: Hints) -> Table:
     """The table below any titles, without blank rows and comments."""
-    text, path = file.text(hints), file.path
+    text = next(_whole_rows(file, hints), [""])[0] if file.is_large else file.text(hints)
+    path = file.path
     if not hints.strict and "\0" in text[:_OPENING]:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
     name = hints.used["delimiter"] = _delimiter(text, file, hints)
     hints.used["format"], form = "delimited text", f"{name}-separated"
     delimiter, original = DELIMITERS[name], text[:_OPENING]
-    if name == "double-colon":
-        text, delimiter = text.replace("::", _DOUBLE_COLON), _DOUBLE_COLON
     lines = tidy_lines(text, delimiter, path, hints)
     rows = list(islice(filled_rows(lines, _OPENING), SAMPLE_ROWS + (hints.skip_rows or 0)))
     if hints.layout == "lists" or file.suffix == ".adjlist" or _look_like_lists(rows, hints):
+        if file.is_large:
+            return text_table(replace(file, is_large=False), hints)
         return _lists(lines, path, form, hints)
 
     def comment_above(line: int) -> list[str]:
@@ -114,7 +115,7 @@ def text_table(file: File, hints: Hints) -> Table:
     load, sample = partial(_load, lines, extent), extent.sample(rows)
     if 2 * len(sample) < len(rows) and not (hints.strict or hints.drops_faults):
         load([0])  # which names a row that does not fit, before the few that do can mislead
-    return Table(
+    table = Table(
         path,
         f"{form}, {'with' if extent.header else 'no'} header",
         extent.header,
@@ -124,6 +125,56 @@ def text_table(file: File, hints: Hints) -> Table:
         extent.first_line,
         point_is_usual=name != "semicolon",
     )
+    if file.is_large:
+        return table.with_pieces(partial(_pieces, file, delimiter, extent, hints))
+    return table
+
+
+# A large file, a piece at a time.
+
+
+def _pieces(
+    file: File, delimiter: str, extent: Extent, hints: Hints, wanted: list[int]
+) -> Iterator[Piece]:
+    """Each piece is read as a file of its own would be, with the columns of the first."""
+    above, path = 0, file.path
+    for text, done in _whole_rows(file, hints):
+        lines = tidy_lines(text, delimiter, path, hints)
+        lines.require_one_reading(extent.stop)
+        cells = _load(lines, extent, wanted)
+        yield Piece(cells.set_axis(cells.index + above), done)
+        above += text.count("\n")
+        path = f"{file.path} after its first {above:,} lines"
+        extent = replace(extent, first_line=1, headed=False)
+
+
+def _whole_rows(file: File, hints: Hints) -> Iterator[tuple[str, float]]:
+    """The text in pieces that end outside a quoted cell.
+
+    A stray quote can mislead this. The cut is then either harmless, or leaves a quote open at the
+    end of a piece, which is refused.
+    """
+    carried = ""
+    for text, done in file.texts(hints):
+        text, cut = carried + text, len(carried) + len(text)
+        if hints.quotes != "line" and text.count('"') % 2:
+            cut = _last_row_start(text) or cut
+        yield text[:cut], done
+        carried = text[cut:]
+    if carried:
+        yield carried, 1.0
+
+
+def _last_row_start(text: str) -> int:
+    """In text with an odd number of quotes: the start of the last line with an even number above.
+
+    It is 0 unless that lies in the second half.
+    """
+    start, is_open = len(text), True
+    while is_open and start > len(text) / 2:
+        end, start = start, text.rfind("\n", 0, text.rfind('"', 0, start)) + 1
+        is_open ^= text.count('"', start, end) % 2 == 1
+    return start if start > len(text) / 2 else 0
 
 
 # The delimiter.
@@ -193,6 +244,8 @@ def _first_in_most(lines: list[str]) -> str:
 
 def tidy_lines(text: str, delimiter: str, path: str, hints: Hints) -> Lines:
     """The text, made fit for a CSV parser. No line's change depends on another line's content."""
+    if delimiter == "::":
+        text, delimiter = text.replace("::", _DOUBLE_COLON), _DOUBLE_COLON
     data = text.encode(errors="replace")
     has_quotes, is_spaced = b'"' in data, delimiter == " "
     if hints.quotes:
