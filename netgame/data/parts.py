@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -68,8 +68,8 @@ class Workers:
             stack.callback(lambda: [future.cancel() for future in waiting])
             for done in range(len(parts)):
                 for number in range(done + len(waiting), min(done + at_once, len(parts))):
-                    task = VERSION, function, parts[number], *arguments
-                    waiting.append(executor.submit(_on_same_version, *task))
+                    task = partial(_on_same_version, VERSION, function, parts[number], *arguments)
+                    waiting.append(executor.submit(task))
                 yield waiting.popleft().result()
                 self.progress("A pass over the people", done + 1, len(parts))
 

@@ -68,7 +68,8 @@ def load_split(
 
 def _gathered(table: Table, wanted: list[int], size: int) -> Iterator[Piece]:
     """The table's pieces, joined until each has `size` bytes. Only the last is `done`."""
-    frames, held, done = [], 0, 0.0
+    frames: list[pd.DataFrame] = []
+    held, done = 0, 0.0
     for cells, now_done in table.in_pieces(wanted):
         if held >= size:
             yield Piece(joined(frames), min(done, 0.999))
