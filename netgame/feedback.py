@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,9 @@ log = logging.getLogger("netgame")
 
 Progress = Callable[[str, int, int], None]
 """Called with a task's name, the steps done and the steps in all."""
+
+ProgressShown = Callable[[], AbstractContextManager[Progress]]
+"""Shows progress for the length of a block, and so never during a question to the owner."""
 
 
 @dataclass

@@ -382,7 +382,7 @@ class _Experiment:
     def _linked_share(self, made: Released) -> float | None:
         """Of a release's rows, those that a few known records of each person would find."""
         original = self.request.table
-        if original is None or not isinstance(made, Records):
+        if not isinstance(original, Actions | Records) or not isinstance(made, Records):
             return None
         found = rightly_linked(made, as_records(original), KNOWN_RECORDS[-1], self.seed)
         return found / max(len(np.unique(made.rows)), 1)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import typer
 
+from netgame.cli.console import progress_bars
 from netgame.cli.flags import refuse_flags
 from netgame.errors import InputError, require_number
 from netgame.feedback import log
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from netgame.data.graph import Graph
+    from netgame.data.parts import SplitRecords
     from netgame.data.records import Records
     from netgame.data.table import Actions
     from netgame.game.game import QuadraticGame
@@ -130,6 +132,13 @@ class TableFlags(Flags):
         from netgame.io.tables import load_records
 
         return load_records(path, _hints(self, **how))
+
+    def read_split(self, path: Path, **how: Any) -> "Records | SplitRecords":
+        """The same under a guarantee, in parts on disk if they are too many for one."""
+        from netgame.io.split import load_split
+
+        with progress_bars() as progress:
+            return load_split(path, _hints(self, **how), progress)
 
     def read_logged(self, path: Path, **how: Any) -> "Actions | Records":
         """All that `path` tells: its records with their times, or its table if it has none."""

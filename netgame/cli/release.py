@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,10 +39,11 @@ from netgame.cli.release_text import (
     describe_preview,
     describe_reading,
 )
+from netgame.device.workers import as_executor, dask_client
 from netgame.errors import InputError
 from netgame.feedback import log, one_line, quietly, unused_columns
 from netgame.options import words_for
-from netgame.privacy.registry import offered, procedure_for
+from netgame.privacy.registry import offered, procedure_for, require_sums
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,6 +101,10 @@ def release_game(
 def release_actions(
     actions: ActionsFile,
     items: ItemsFile = None,
+    dask: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, to sum a large table's parts."),
+    ] = None,
     *,
     flags: ReleaseFlags,
     own: ActionsOptions,
@@ -122,9 +128,17 @@ def release_actions(
         )
     if (truth := vars(own)["truth"]) is None and graph.as_words():
         raise InputError(f"{graph.as_words()[0]} applies only beside --truth. Leave it out.")
-    parts, files = {"table": _Part(actions, table)}, [actions, truth, about_items.item_table]
+    parts, files = (
+        {"table": _Part(actions, table, may_split=procedure is None or procedure.sums_people)},
+        [actions, truth, about_items.item_table],
+    )
     source = _Source("actions", actions, parts, files, items)
-    _run(replace(source, truth_flags=graph, about_items=about_items), flags, own)
+    source = replace(source, truth_flags=graph, about_items=about_items)
+    if dask is None or procedure is None or flags.dry_run:
+        return _run(source, flags, own)
+    require_sums("actions", procedure.name)
+    with dask_client(dask) as client:
+        return _run(source, flags, own, as_executor(client))
 
 
 @release.command("graph", cls=ReleaseCommand)
@@ -153,11 +167,14 @@ class _Part:
     path: Path
     flags: TableFlags | GraphFlags
     hints: Mapping[str, Any] = field(default_factory=dict)  # that follow from the kind of input
+    may_split: bool = False  # whether a strict reading may leave its records in parts on disk
 
     def read(self, **hints: Any) -> Any:
         """Its content. A table is read as records if the hints say whether times are wanted."""
         if isinstance(self.flags, TableFlags) and "wants_times" in hints:
-            return self.flags.read_records(self.path, **self.hints, **hints)
+            is_split = self.may_split and hints.get("strict")
+            read = self.flags.read_split if is_split else self.flags.read_records
+            return read(self.path, **self.hints, **hints)
         return self.flags.read(self.path, **self.hints, **hints)
 
 
@@ -184,8 +201,11 @@ class _Source:
         return read["graph" if self.kind == "graph" else "table"]
 
 
-def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
+def _run(
+    source: _Source, flags: ReleaseFlags, own: Flags, executor: Executor | None = None
+) -> None:
     """Read the input, and make the release or its dry run."""
+    from netgame.data.parts import Workers
     from netgame.io.ids import read_ids
     from netgame.privacy.ledger import Ledger, check_label
     from netgame.privacy.mechanism import require_small_delta, settings_of
@@ -233,6 +253,7 @@ def _run(source: _Source, flags: ReleaseFlags, own: Flags) -> None:
         label=flags.label,
         pseudonyms=flags.pseudonyms,
         reuse_key=flags.reuse_key,
+        workers=Workers(executor, progress_bars),
         output=output,
         confirm=confirm_spending,
     )
@@ -333,7 +354,7 @@ def _tried(part: _Part, how: dict[str, Any]) -> tuple[_Part, Any, str | None]:
         with quietly(logging.ERROR):
             guess = part.read(**how | {"strict": False, "drops_faults": True})
     except InputError:  # then the release's own reading says what is wrong
-        return part, part.read(**how | {"strict": True}), None
+        return part, part.read(**how | {"strict": True}) if data is None else data, None
     if data is None and "person" in guess.provenance.reading.guessed:
         return part, guess, refusal
     proposed = replace(part, flags=part.flags.settled(guess))

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
@@ -17,8 +17,9 @@ from netgame.data.records import Records
 from netgame.data.spill import Spill
 from netgame.device.workers import failures_explained
 from netgame.errors import InputError
-from netgame.feedback import Progress, no_progress
+from netgame.feedback import ProgressShown
 from netgame.limits import memory_budget
+from netgame.notebook import notebook_progress
 from netgame.version import VERSION
 
 Held = TypeVar("Held")
@@ -40,7 +41,7 @@ class Workers:
     """Who computes on the parts: an executor, such as a cluster's, or else threads here."""
 
     executor: Executor | None = None
-    progress: Progress = no_progress
+    progress: ProgressShown = lambda: nullcontext(notebook_progress)
 
     def results(
         self,
@@ -59,7 +60,7 @@ class Workers:
         at_once = max(1, int(memory_budget() // _BUDGET_PER_THREAD))
         waiting: deque[Future[Made]] = deque()
         with ExitStack() as stack:
-            executor = self.executor
+            executor, progress = self.executor, stack.enter_context(self.progress())
             if executor is not None:
                 stack.enter_context(failures_explained())
             else:
@@ -71,7 +72,7 @@ class Workers:
                     task = partial(_on_same_version, VERSION, function, parts[number], *arguments)
                     waiting.append(executor.submit(task))
                 yield waiting.popleft().result()
-                self.progress("A pass over the people", done + 1, len(parts))
+                progress("A pass over the people", done + 1, len(parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +106,22 @@ class SplitRecords:
     user_count: int
     provenance: Provenance = field(default=Provenance(), kw_only=True)
 
+    positional = False  # as `Records` has it
+
     def __len__(self) -> int:
         return int(self.item_counts.sum())
+
+    @property
+    def extra(self) -> tuple[str, ...]:
+        """The names of the further columns."""
+        return tuple(self.parts[0].extra)
+
+    def user_counts(self) -> pd.Series:
+        """Each user's number of records. Unlike all else here, it holds every user's id at once."""
+        return pd.concat(
+            pd.Series(np.bincount(part.rows, minlength=len(part.users)), part.users)
+            for part in self.parts
+        )
 
     def with_provenance(self, **facts: Any) -> "SplitRecords":
         """The same records, with these facts changed."""

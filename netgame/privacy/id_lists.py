@@ -13,10 +13,13 @@ from scipy import sparse
 from netgame.data.arrays import is_frame
 from netgame.data.graph import Graph
 from netgame.data.ids import as_ids, as_text, encode, examples
+from netgame.data.parts import SplitRecords
 from netgame.data.records import Records
+from netgame.data.spill import Spill
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import log
+from netgame.io.id_columns import as_arrow_text
 from netgame.io.item_table import read_item_table
 from netgame.options import option, option_name
 
@@ -114,7 +117,7 @@ def copied_items(table: Any, items: pd.Index) -> str | None:
 
     A public list can look like that too, and one record can make it so. So it is never refused.
     """
-    counts = _counts(table)[1]
+    counts = table.item_counts if isinstance(table, SplitRecords) else _counts(table)[1]
     present, lone = table.items[counts > 0], int((counts == 1).sum())
     if not lone or len(present) != len(items) or not present.isin(items).all():
         return None
@@ -133,6 +136,11 @@ def mismatch(data: Any, users: pd.Index, items: pd.Index | None) -> str | None:
     """
     if isinstance(data, Graph):
         axes = [("user", users, data.users, np.diff(data.weights.indptr))]
+    elif isinstance(data, SplitRecords):
+        axes = [("item", items, data.items, data.item_counts)]
+        if not isinstance(users, pd.RangeIndex):  # which stands in where there is no list
+            by_user = data.user_counts()
+            axes.insert(0, ("user", users, by_user.index, by_user.to_numpy()))
     else:
         by_user, by_item = _counts(data)
         axes = [("user", users, data.users, by_user), ("item", items, data.items, by_item)]
@@ -203,6 +211,24 @@ def records_on(records: Records, users: pd.Index, items: pd.Index) -> Records:
     _tell_dropped(int((~kept).sum()), "records")
     listed = replace(records, rows=rows, columns=columns, users=users, items=items)
     return listed if kept.all() else listed.take(kept)
+
+
+def parts_on(split: SplitRecords, users: pd.Index | None, items: pd.Index) -> Spill[Records]:
+    """The same for records in parts. The users lose their ids, which no sum needs."""
+    places = items.get_indexer(split.items).astype(np.int32)
+    names = pd.Index(as_arrow_text(items.tolist()), dtype="str")  # which is quick to store
+    parts: Spill[Records] = Spill()
+    dropped = 0
+    for part in split.parts:
+        columns = places[part.columns]
+        kept = columns >= 0
+        if users is not None:
+            kept &= (users.get_indexer(part.users) >= 0)[part.rows]
+        dropped += int((~kept).sum())
+        listed = replace(part, columns=columns, users=pd.RangeIndex(len(part.users)), items=names)
+        parts.append(listed if kept.all() else listed.take(kept))
+    _tell_dropped(dropped, "records")
+    return parts
 
 
 def actions_on(actions: Actions, users: pd.Index, items: pd.Index) -> Actions:

@@ -5,39 +5,17 @@ summed alone, anywhere, and the noise added once to the total. The terms lie on 
 are exact, so the total does not depend on the split.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from netgame.data.parts import Parts, Workers
 from netgame.data.records import Records
-
-Held = TypeVar("Held")
-Made = TypeVar("Made")
-Sum = TypeVar("Sum", np.ndarray, pd.Series)
-
-
-@dataclass(frozen=True, eq=False)
-class Parts(Generic[Held]):
-    """Something for each part of the people.
-
-    A function that is given here may run in another process. So it is defined at the top of a
-    module, logs nothing, draws nothing at random, and treats each person without regard to others.
-    """
-
-    held: Sequence[Held]
-
-    def mapped(self, function: Callable[..., Made], *arguments: Any) -> "Parts[Made]":
-        """`function(part, *arguments)` for each part."""
-        return Parts([function(part, *arguments) for part in self.held])
-
-    def summed(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
-        """The sum of `function(part, *arguments)`: arrays by position, or series by their keys."""
-        return reduce(_added, (function(part, *arguments) for part in self.held))
+from netgame.data.spill import Spill
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +44,23 @@ class People:
     extra: tuple[str, ...]  # the names of the further columns
 
     @classmethod
-    def of(cls, records: Records) -> "People":
-        """Records that are in memory, as one part."""
-        return cls(Parts([records]), records.items, records.times is not None, (*records.extra,))
+    def of(
+        cls,
+        parts: Records | Spill[Records],
+        items: pd.Index | None = None,
+        workers: Workers | None = None,
+    ) -> "People":
+        """Records in memory, as one part; or parts on disk with their `items`."""
+        held: list[Records] | Spill[Records]
+        if isinstance(parts, Records):  # no user's id is needed, and so none goes to a worker
+            held = [replace(parts, users=pd.RangeIndex(len(parts.users)))]
+        else:
+            held = parts
+        first = held[0]
+        names = first.items if items is None else items
+        return cls(
+            Parts(held, workers or Workers()), names, first.times is not None, (*first.extra,)
+        )
 
     def rows(self, width: int, build: Callable[..., sparse.csr_array], *arguments: Any) -> Rows:
         """The matrix that `build(records, *arguments)` makes of each part."""
@@ -77,9 +69,3 @@ class People:
 
 def _columns(matrix: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
     return matrix[:, kept]
-
-
-def _added(total: Sum, more: Sum) -> Sum:
-    if isinstance(total, pd.Series):
-        return total.add(more, fill_value=0)
-    return total + more

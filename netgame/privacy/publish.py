@@ -9,7 +9,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from netgame.data.graph import Graph
 from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError, NetgameError, require_choice
-from netgame.feedback import Progress, log, no_progress, quietly
+from netgame.feedback import Progress, ProgressShown, log, no_progress, quietly
 from netgame.io.cells import Hints, Table
 from netgame.io.content import PathLike, blaming, split_part
 from netgame.io.formats.storage import write_parquet
@@ -152,8 +152,7 @@ class Output:
     format: str = "csv"
     key: PathLike | None = None  # the file for the key to any pseudonyms
     inputs: tuple[PathLike | None, ...] = ()  # files that must be neither replaced nor published
-    # Shows progress while the data is written, and so never during a question to the owner.
-    progress: Callable[[], AbstractContextManager[Progress]] = lambda: nullcontext(no_progress)
+    progress: ProgressShown = lambda: nullcontext(no_progress)
     ledger: Ledger | None = None  # of a labelled release, to be told where it is saved
 
     @property

@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from netgame.data.arrays import is_frame, names_of
 from netgame.data.graph import Graph
+from netgame.data.parts import SplitRecords
 from netgame.data.records import Records
 from netgame.data.table import Actions
-from netgame.errors import InputError
+from netgame.errors import InputError, require_choice
 from netgame.io.cells import Hints
 from netgame.io.column_names import names_source
+from netgame.io.content import PathLike
 from netgame.io.given import given_graph, given_table, given_to_release, holds_ties
+from netgame.io.split import load_split
+from netgame.notebook import notebook_progress
 from netgame.options import option
 from netgame.privacy.card import Card
 from netgame.privacy.id_lists import ItemTable
@@ -22,6 +26,10 @@ from netgame.privacy.registry import mechanism_option, offered, procedure_for
 if TYPE_CHECKING:
     from netgame.game.game import QuadraticGame
 
+_TOLD = (
+    *("columns", "layout", "header", "decimal", "encoding", "delimiter", "skip_rows", "quotes"),
+    *("time", "time_format"),
+)
 _OPENED = (
     "That the input could be opened: it fits in memory, is a well-formed file with records, and "
     "has no quote that leaves open where one ends. Unless a flag says otherwise, a first line of "
@@ -92,6 +100,23 @@ def given_input(
     return given_to_release(data, hints, as_records="wants_times" in how)
 
 
+def read_table_file(
+    path: PathLike, mechanism: Any, item_table: ItemTable | None, told: Mapping[str, Any]
+) -> Records | SplitRecords:
+    """A table of any size from Python. `told` has keywords of `read_records`."""
+    procedure = offered("actions").get(getattr(mechanism, "name", ""))
+    if not (procedure and procedure.sums_people and mechanism.delta):
+        raise InputError(
+            "A path is taken only as a table for Totals or Synthetic, with a delta. Otherwise give "
+            "what netgame.read_records, read_actions or read_graph returns, with strict=True."
+        )
+    for name in told:
+        require_choice("A key of reading", name, _TOLD)
+    how = reading_for("actions", mechanism, "table")
+    items = item_table.frame.index if item_table else None
+    return load_split(path, Hints(**told, **how, item_list=items), notebook_progress)
+
+
 def _asks_for_graph(data: Any, mechanism: Mechanism | None) -> bool:
     """A mechanism that takes both has a delta for a table, and a frame of ties has a source."""
     if mechanism is None or mechanism.name not in offered("graph"):
@@ -102,7 +127,7 @@ def _asks_for_graph(data: Any, mechanism: Mechanism | None) -> bool:
 
 
 def with_reading(
-    card: Card, mechanism: Mechanism, parts: Mapping[str, Actions | Records | Graph]
+    card: Card, mechanism: Mechanism, parts: Mapping[str, Actions | Records | SplitRecords | Graph]
 ) -> Card:
     """A formal card with how its "table" and its "graph" were read. A guess is refused."""
     found = {part: data.provenance.reading for part, data in parts.items()}

@@ -28,6 +28,11 @@ class Procedure:
     output: str = "table"  # or "records", "graph", "totals" or "statistics"
     keeps: tuple[str, ...] = ()  # columns of records beyond user, item and value: "time", …
 
+    @property
+    def sums_people(self) -> bool:
+        """Whether it sees a table only as sums over people, and so takes one of any size."""
+        return self.input == "actions" and "person" in self.units
+
     def load(self) -> Any:
         """The mechanism's class."""
         return resolve_name(self.location)
@@ -226,6 +231,15 @@ def procedure_for(input: str, name: str) -> Procedure:
             f"{mechanism_option(name)} does not apply to {what}. Use one of: {', '.join(others)}."
         )
     return offered(input)[name]
+
+
+def require_sums(input: str, name: str) -> None:
+    """Refuse a cluster for a mechanism that has no parts to send there."""
+    if not procedure_for(input, name).sums_people:
+        raise InputError(
+            f"{spelled('--dask', 'executor')} applies only to a table's "
+            f"{mechanism_option('totals')} and {mechanism_option('synthetic')}. Leave it out."
+        )
 
 
 def is_auditable(input: str, name: str) -> bool:

@@ -3,15 +3,18 @@
 import logging
 import os
 import secrets
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from netgame.data.arrays import is_path
 from netgame.data.graph import Graph, GraphLike
+from netgame.data.parts import SplitRecords, Workers
 from netgame.data.table import Actions, TableLike
+from netgame.device.workers import as_executor
 from netgame.errors import InputError
 from netgame.feedback import held_notices, log
 from netgame.io.content import PathLike
@@ -37,8 +40,8 @@ from netgame.privacy.pseudonyms import (
     with_pseudonyms,
 )
 from netgame.privacy.publish import Output, uninterrupted
-from netgame.privacy.reading import given_input, is_mostly_dropped, with_reading
-from netgame.privacy.registry import mechanism_option
+from netgame.privacy.reading import given_input, is_mostly_dropped, read_table_file, with_reading
+from netgame.privacy.registry import mechanism_option, require_sums
 from netgame.privacy.request import GameFiles, Request
 from netgame.privacy.reruns import first_release, one_at_a_time, origin_of
 from netgame.privacy.result import Release, sealed
@@ -48,7 +51,7 @@ if TYPE_CHECKING:
 
 
 def release(
-    data: "TableLike | GraphLike | QuadraticGame",
+    data: "PathLike | TableLike | GraphLike | QuadraticGame",
     mechanism: Mechanism,
     *,
     users: Iterable[Hashable] | None = None,
@@ -60,6 +63,8 @@ def release(
     label: str | None = None,
     pseudonyms: bool = False,
     reuse_key: PathLike | pd.Series | None = None,
+    reading: Mapping[str, Any] | None = None,
+    executor: Any = None,
 ) -> Release:
     """Protect a table, a graph, or a game's equilibrium. There is no seed.
 
@@ -72,6 +77,7 @@ def release(
     Args:
         data: A table, a graph or a `QuadraticGame`. Give `Reassign` a row for each record: in a
             merged table it protects the author of one cell, and not of the repeats in it.
+            `Synthetic` and `Totals` also take a table's path, which may be larger than memory.
         mechanism: Settings such as `Synthetic(epsilon=3, delta=1e-6)`.
         users: The public user ids. Records and ties outside them are dropped.
         items: The public item ids, likewise.
@@ -86,6 +92,9 @@ def release(
         pseudonyms: Rename the users at random; the result's `key` says how.
         reuse_key: An earlier release's `key`, or its file, whose users keep their pseudonyms.
             Whoever holds both releases can then join each person's rows.
+        reading: For a path: keywords of `read_records`, such as `{"columns": "user,venue"}`.
+        executor: A Dask `Client`, or an executor of `concurrent.futures`, that sums the parts of a
+            table for `Synthetic` or `Totals`. The noise is always drawn in this process.
 
     Returns:
         The protected data and its card. Each call but a rerun draws, and costs, anew: save it by
@@ -96,22 +105,30 @@ def release(
         >>> ng.release(plays, ng.Totals(epsilon=1, delta=1e-6), items=catalogue).card
         Card(totals: epsilon 1, delta 1e-06, unit person)
     """
+    workers = Workers(as_executor(executor))
+    facts = ItemTable.given(item_table, item_group, items)
+    given: Any = data
+    if is_path(given):
+        given = read_table_file(given, mechanism, facts, reading or {})
+    elif reading is not None:
+        raise InputError("reading applies only to a path. Leave it out.")
     return make_release(
-        data,
+        given,
         mechanism,
         users=users,
         items=items,
-        item_table=ItemTable.given(item_table, item_group, items),
+        item_table=facts,
         ids_are_public=ids_are_public,
         ledger=ledger,
         label=label,
         pseudonyms=pseudonyms,
         reuse_key=reuse_key,
+        workers=workers,
     )
 
 
 def make_release(
-    data: "TableLike | GraphLike | QuadraticGame | GameFiles",
+    data: "TableLike | GraphLike | QuadraticGame | GameFiles | SplitRecords",
     mechanism: Mechanism,
     *,
     users: Iterable[Hashable] | None = None,
@@ -122,6 +139,7 @@ def make_release(
     label: str | None = None,
     pseudonyms: bool = False,
     reuse_key: PathLike | pd.Series | None = None,
+    workers: Workers | None = None,
     output: Output | None = None,
     confirm: Callable[[], None] | None = None,
 ) -> Release:
@@ -136,6 +154,8 @@ def make_release(
     request = _checked_request(
         data, mechanism, users, items, ids_are_public, ledger, label, item_table
     )
+    if workers and workers.executor:
+        require_sums(request.facts.input, mechanism.name)
     old_key = None if reuse_key is None else given_key(reuse_key)
     pseudonyms = pseudonyms or old_key is not None
     # The ledger, if a rerun is to find the release by it, and whatever the working folder is then.
@@ -154,7 +174,7 @@ def make_release(
             is_lost = bool(earlier)
         if output is not None:
             output.check(request.plan(mechanism).card)
-        prepared = _prepare(request, mechanism, ledger, confirm, is_lost)
+        prepared = _prepare(request, mechanism, ledger, confirm, is_lost, workers)
         if pseudonyms:
             prepared = prepared.renaming(request.users, old_key)
         made = _paid(prepared, ledger, lambda card: _charge(ledger, card, label, origin), output)
@@ -256,7 +276,7 @@ def _checked_request(
     if isinstance(ledger, str | os.PathLike):
         raise InputError(f"The ledger is a path. Give netgame.Ledger({os.fspath(ledger)!r}).")
     refuse_own_column(data, users=users, items=items)
-    if not isinstance(data, GameFiles):
+    if not isinstance(data, GameFiles | SplitRecords):
         data = given_input(data, mechanism, item_table)
     return Request.of(data, users, items, ids_are_public, item_table)
 
@@ -267,6 +287,7 @@ def _prepare(
     ledger: Ledger | None,
     confirm: Callable[[], None] | None = None,
     is_paid_twice: bool = False,
+    workers: Workers | None = None,
 ) -> _Prepared:
     """Raise every refusal of the settings, the ledger and the data."""
     plan = request.plan(mechanism)
@@ -295,7 +316,7 @@ def _prepare(
     if confirm is not None and card.formal and (plan.drowned or is_paid_twice or not seems_right):
         confirm()
     game = request.listed_game()
-    draw = request.prepare(plan) if game is None else plan.prepare(game)
+    draw = request.prepare(plan, workers) if game is None else plan.prepare(game)
     return _Prepared(card, draw, game)
 
 

@@ -7,12 +7,13 @@ release needs lists, and for what its card says of them, are all here.
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 from scipy import sparse
 
 from netgame.data.graph import Graph
+from netgame.data.parts import SplitRecords, Workers
 from netgame.data.provenance import FROM_BEHAVIOUR, Provenance
 from netgame.data.records import Records
 from netgame.data.table import Actions
@@ -33,6 +34,7 @@ from netgame.privacy.id_lists import (
     mismatch,
     named_by,
     own_lists,
+    parts_on,
     public_list,
     records_on,
     require_plain_order,
@@ -44,6 +46,8 @@ from netgame.privacy.registry import mechanism_option, procedure_for
 
 if TYPE_CHECKING:  # the games' code loads SciPy's solvers, which a table's release does without
     from netgame.game.game import QuadraticGame
+
+Table: TypeAlias = Actions | Records | SplitRecords
 
 _SETTINGS = (
     "The settings on this card, and any id lists. The guarantee assumes that they were chosen "
@@ -73,10 +77,10 @@ _BARE_MATRIX = (
 class Request:
     """An input beside its public id lists."""
 
-    data: "QuadraticGame | Actions | Records | Graph"
-    as_read: Mapping[str, Actions | Records | Graph]  # its "table" and its "graph", as they came
+    data: "QuadraticGame | Table | Graph"
+    as_read: Mapping[str, Table | Graph]  # its "table" and its "graph", as they came
     ties: Graph | None  # a graph, or a game's, before it is put on the lists
-    users: pd.Index
+    users: pd.Index  # without a list, a `RangeIndex` stands for those of records in parts
     items: pd.Index | None
     has_users: bool  # whether a public list of them was given
     has_items: bool  # likewise
@@ -89,7 +93,7 @@ class Request:
     @classmethod
     def of(
         cls,
-        data: "QuadraticGame | GameFiles | Actions | Records | Graph",
+        data: "QuadraticGame | GameFiles | Table | Graph",
         users: Iterable[Hashable] | None,
         items: Iterable[Hashable] | None,
         ids_are_public: bool,
@@ -97,7 +101,7 @@ class Request:
     ) -> "Request":
         """The request for `data`. An id list that is not given is taken from the input."""
         if item_table is not None:
-            if not isinstance(data, Actions | Records):
+            if not isinstance(data, Table):
                 raise InputError(
                     f"{option_name('item_table')} applies only to a table. Leave it out."
                 )
@@ -106,10 +110,10 @@ class Request:
         has_users = users is not None and "users" not in own
         has_items = items is not None and "items" not in own
         game, table, ties = None, None, None
-        as_read: Mapping[str, Actions | Records | Graph]
+        as_read: Mapping[str, Table | Graph]
         if isinstance(data, Graph):
             ties, as_read = data, {"graph": data}
-        elif isinstance(data, Actions | Records):
+        elif isinstance(data, Table):
             table, as_read = data, {"table": data}
         else:
             game, ties = _game_and_ties(data, has_users=users is not None)
@@ -135,11 +139,15 @@ class Request:
         if game is not None:
             graph = replace(game.graph, users=named.users, positional=named.positional)
             game = replace(game, graph=graph, benefits=named)
+        if isinstance(named, SplitRecords) and users is None:
+            users = pd.RangeIndex(named.user_count)
+        else:
+            users = public_list(users, named.users if users is None else users, "user")
         return cls(
             data=game or named,
             as_read=as_read,
             ties=named_ties,
-            users=public_list(users, named.users, "user"),
+            users=users,
             items=None if table is None else public_list(items, named.items, "item"),
             has_users=has_users,
             has_items=has_items,
@@ -153,12 +161,12 @@ class Request:
     @property
     def game(self) -> "QuadraticGame | None":
         """The input, if it is a game."""
-        return None if isinstance(self.data, Actions | Records | Graph) else self.data
+        return None if isinstance(self.data, Table | Graph) else self.data
 
     @property
-    def table(self) -> Actions | Records | None:
+    def table(self) -> Table | None:
         """The behaviour, or a game's benefits."""
-        if isinstance(self.data, Actions | Records):
+        if isinstance(self.data, Table):
             return self.data
         return None if isinstance(self.data, Graph) else self.data.benefits
 
@@ -238,10 +246,13 @@ class Request:
         graph = graph_on(self.ties or game.graph, self.users).with_provenance(Provenance())
         return replace(game, graph=graph, benefits=benefits)
 
-    def prepare(self, plan: Plan) -> Draw:
+    def prepare(self, plan: Plan, workers: Workers | None = None) -> Draw:
         """Put the input on the public lists and hand it to the mechanism."""
-        if not isinstance(self.data, Actions | Records | Graph):
+        if not isinstance(self.data, Table | Graph):
             return plan.prepare(self.listed_game())
+        if isinstance(self.data, SplitRecords):
+            parts = parts_on(self.data, self.users if self.has_users else None, self.items)
+            return plan.prepare(People.of(parts, self.items, workers))
         data = self.data.with_provenance(Provenance())  # which is private, and must not be copied
         if isinstance(data, Graph):
             return plan.prepare(graph_on(data, self.users))
@@ -258,7 +269,8 @@ class Request:
             extra = {name: records.extra[name] for name in kept if name in records.extra}
             records = replace(records, times=times, extra=extra)
             listed = records_on(records, self.users, self.items)
-            return plan.prepare(People.of(listed) if "person" in procedure.units else listed)
+            people = People.of(listed, workers=workers) if procedure.sums_people else None
+            return plan.prepare(people or listed)
         table = Actions.merged(data) if isinstance(data, Records) else data
         return plan.prepare(actions_on(table, self.users, self.items))
 
@@ -317,7 +329,9 @@ class Request:
 
     def _with_named_truth(self, mechanism: Any) -> Any:
         """Ties without ids take those that the rows of the table took."""
-        if getattr(mechanism, "truth", None) is None or self.table is None:
+        if getattr(mechanism, "truth", None) is None or not isinstance(
+            self.table, Actions | Records
+        ):
             return mechanism
         truth, rows = given_graph(mechanism.truth), self.table.users
         is_numbered = rows.isin(truth.users).all()
@@ -387,7 +401,8 @@ def delta_caveat(card: Card, users: int | None = None) -> str | None:
 
 def facts_of(users: pd.Index, items: pd.Index | None, item_table: ItemTable | None) -> Facts:
     """What the public lists say of a graph, which has no items, or of a table."""
-    facts = Facts(input="graph", users=len(users), id_lists=fingerprint(users, items))
+    id_lists = None if isinstance(users, pd.RangeIndex) else fingerprint(users, items)
+    facts = Facts(input="graph", users=len(users), id_lists=id_lists)
     if item_table is not None:
         facts = replace(facts, item_table=item_table.frame, item_group=item_table.group)
     return facts if items is None else replace(facts, input="actions", items=len(items))

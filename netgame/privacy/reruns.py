@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from netgame.data.graph import Graph
+from netgame.data.parts import SplitRecords
 from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.feedback import log, quietly
@@ -26,6 +27,7 @@ from netgame.io.locks import holding
 from netgame.privacy.ledger import Entry, Ledger, Origin
 from netgame.privacy.mechanism import Mechanism, flag
 from netgame.privacy.publish import Output, read_release, saved_copies
+from netgame.privacy.registry import procedure_for
 from netgame.privacy.request import Request
 from netgame.privacy.result import Release
 
@@ -51,11 +53,13 @@ def origin_of(
     switches = {"pseudonyms": pseudonyms, "ids-are-public": request.ids_are_public}
     switches |= {"users": request.has_users, "items": request.has_items}
     settings |= {name: "given" for name, is_given in switches.items() if is_given}
+    procedure = procedure_for(request.facts.input, mechanism.name)
+    names_users = request.ids_are_public and not procedure.sums_people
     parts = {
         "table": request.table,
         "ties": request.ties,
         "truth": None if truth is None else given_graph(truth),
-        "users": request.users if request.has_users or request.ids_are_public else None,
+        "users": request.users if request.has_users or names_users else None,
         "items": request.items if request.has_items or request.ids_are_public else None,
         "key": old_key,
     }
@@ -69,16 +73,25 @@ def origin_of(
     return Origin({name: str(value) for name, value in settings.items()}, fingerprint)
 
 
-def row_sum(data: Records | Actions | Graph | pd.DataFrame | pd.Series | pd.Index) -> int:
+def row_sum(
+    data: Records | SplitRecords | Actions | Graph | pd.DataFrame | pd.Series | pd.Index,
+) -> int:
     """The sum, modulo 2⁶⁴, of a hash of each row: each record, cell, tie or id.
 
     It does not depend on the rows' order, and the sums of an input's parts add up to the whole's.
     It guards against a slip, and not against forgery.
     """
+    if isinstance(data, SplitRecords):
+        return sum(row_sum(_with_own_items(part, data.items)) for part in data.parts) % 2**64
     hashes = np.zeros(1, np.uint64)
     for column in _hashed_columns(data):
         hashes = pd.util.hash_array(hashes * _ODD + column)
     return int(hashes.sum(dtype=np.uint64))
+
+
+def _with_own_items(part: Records, items: pd.Index) -> Records:
+    columns, used = pd.factorize(part.columns)
+    return replace(part, columns=columns, items=items[used])
 
 
 def _hashed_columns(data: Any) -> Iterator[np.ndarray]:
