@@ -18,6 +18,7 @@ NAMES = (
     "peer_effects",
     "noise",
     "release",
+    "large_release",
     "useful",
     "totals",
     "counts_by_keys",
