@@ -47,7 +47,7 @@ def write_table(path: Path, rows: int) -> None:
     rank = f"floor(pow({_ITEMS // _TASTES}, hash(i + {rows}) % 1000000 / 1e6))::BIGINT"
     item = f"{rank} * {_TASTES} + person % {_TASTES}"
     query = f"SELECT {person} AS person, {item} AS item FROM range({rows}) rows(i)"
-    duckdb.sql(query).write_parquet(str(path))
+    duckdb.execute(f"COPY ({query}) TO ?", [str(path)])
 
 
 def count_people(path: Path) -> None:

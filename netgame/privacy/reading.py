@@ -112,7 +112,7 @@ def read_table_file(
         )
     for name in told:
         require_choice("A key of reading", name, _TOLD)
-    how = reading_for("actions", mechanism, "table")
+    how = reading_for("actions", mechanism, "table", item_table)
     items = item_table.frame.index if item_table else None
     return load_split(path, Hints(**told, **how, item_list=items), notebook_progress)
 

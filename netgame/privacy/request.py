@@ -231,7 +231,7 @@ class Request:
 
     def _passed_over(self, keys: list[str]) -> list[str]:
         """The keys with another meaning than the table's column of the same name."""
-        if not isinstance(self.data, Records):
+        if not isinstance(self.data, Records | SplitRecords):
             return []
         reading = self.data.provenance.reading
         columns = (*self.data.extra, *(reading.unused if reading else ()))

@@ -27,6 +27,7 @@ BUDGET = {"epsilon": 8, "delta": 1e-6}
 STARS = ng.Bounds(value_min=1, value_max=5)
 MECHANISMS = {
     "totals": ng.Totals(**BUDGET, bounds=STARS),
+    "by keys": ng.Totals(**BUDGET, by="week,item,device", count="records"),
     "synthetic": ng.Synthetic(**BUDGET, bounds=STARS),
 }
 RELEASE = shlex.split("release actions t.parquet --mechanism totals --epsilon 8 --delta 1e-6")
