@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.arrays import entry_rows
+from netgame.data.arrays import entry_rows, with_data
 from netgame.data.graph import named_like
 from netgame.data.ids import as_ids, encode, locate
 from netgame.data.table import Actions
 from netgame.errors import InputError
+from netgame.game.peers.block import CACHED_CELLS, Block
 from netgame.limits import row_blocks
 from netgame.options import option
 
@@ -25,7 +26,8 @@ EFFECTS = {
 NORMAL_95 = 1.959963984540054
 FLAT = 1e-12  # variation this small a share of the values is rounding
 COLLINEAR = 1e-8
-BLOCK_CELLS = 500_000
+_SPARSE_STEP = 4  # a step of a product of two sparse matrices costs about so many dense ones
+_REACHED_AT_ONCE = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,37 +112,58 @@ def rows_of(users: pd.Index, table: Actions, name: str) -> Actions:
 
 def less_effects(
     actions: Actions, weights: sparse.csr_array, effects: str, groups: Groups | None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[Block, Block]]:
     """Blocks of columns of A and of GA, less the effects, in units of `scale_of(actions)`."""
-    users, items = actions.shape
-    is_shifted = actions.is_sparse and actions.fill != 0
-    values = actions.values.tocsc() if actions.is_sparse else actions.values
-    means = np.concatenate([block.mean(axis=1) for _, block in actions.blocks()])
+    (users, items), unit = actions.shape, scale_of(actions)
+    has_groups = groups is not None and groups.count > 1
+    means = user_means(actions) / unit
     centres = [means, weights @ means]
     if effects in ("none", "item"):
         centres = [np.full(users, centre.mean()) for centre in centres]
-    variation, unit = np.zeros(2), scale_of(actions)
-    for start, stop in row_blocks(items, users, BLOCK_CELLS):
-        own = values[:, start:stop]
-        if is_shifted:
-            own = Actions(own, fill=actions.fill).to_numpy()
-        peers = weights @ own
-        if sparse.issparse(own):
-            own, peers = own.toarray(order="C"), peers.toarray(order="C")
-        own, peers = (own - centres[0][:, None]) / unit, (peers - centres[1][:, None]) / unit
-        if groups:
-            own, peers = groups.demeaned(own), groups.demeaned(peers)
-        elif effects in ("item", "both"):
-            own, peers = own - own.mean(axis=0), peers - peers.mean(axis=0)
-        variation += np.vdot(own, own), np.vdot(peers, peers)
-        yield own, peers
-    least = FLAT**2 * users * items
-    if variation[0] <= least or variation[1] <= least * weights.data.max() ** 2:
+    values, cells, stays_sparse = actions.values, CACHED_CELLS, False
+    if actions.is_sparse:
+        values = with_data(values, values.data - actions.fill).tocsc()
+        fill = actions.fill / unit
+        centres = [centres[0] - fill, centres[1] - fill * weights.sum(axis=1)]
+        # A record reaches every user within two steps, where a dense block has a cell for all.
+        degrees = np.diff(weights.indptr)
+        reached = values.nnz * (1 + np.square(degrees, dtype=float).mean())
+        dense_work = items * (weights.nnz + 10.0 * users)
+        if stays_sparse := not has_groups and _SPARSE_STEP * reached < dense_work:
+            cells = int(_REACHED_AT_ONCE * users * items / max(reached, 1))
+    variation, rounding = np.zeros(2), np.zeros(2)
+    for start, stop in row_blocks(items, users, cells):
+        part = values[:, start:stop] / np.float64(unit)
+        if actions.is_sparse:
+            part = part.tocsr() if stays_sparse else part.toarray(order="C")
+        blocks = []
+        for side, raw in enumerate((part, weights @ part)):
+            block = Block.of(raw).less_outer(centres[side], np.ones(stop - start))
+            if groups and has_groups:
+                block = Block.of(groups.demeaned(block.cells))
+            elif groups or effects in ("item", "both"):
+                block = block.without(np.full(users, users**-0.5))
+            variation[side] += block.by_user(block).sum()
+            rounding[side] += FLAT * (raw.data @ raw.data) if stays_sparse else 0
+            blocks.append(block)
+        yield blocks[0], blocks[1]
+    least = FLAT**2 * users * items * np.array([1, weights.data.max() ** 2]) + rounding
+    if (variation <= least).any():
         raise InputError(
             f"With {EFFECTS[effects]}, no variation is left in the actions or in friends' "
             "actions, so beta cannot be estimated. Use more games, or fewer effects with "
             f"{option('effects')}."
         )
+
+
+def user_means(actions: Actions) -> np.ndarray:
+    """Each user's mean action."""
+    values, items = actions.values, actions.shape[1]
+    if not actions.is_sparse:
+        return np.asarray(values.mean(axis=1, dtype=np.float64))
+    return np.asarray(
+        with_data(values, values.data - actions.fill).sum(axis=1) / items + actions.fill
+    )
 
 
 def scale_of(actions: Actions) -> float:

@@ -29,6 +29,7 @@ from netgame.game.peers.design import (
     Groups,
     as_groups,
     rows_of,
+    user_means,
 )
 from netgame.game.peers.multiplier import Multiplier
 from netgame.game.peers.two_stage import TWO_STAGES, WEAK_BELOW, has_dense_groups, two_stage
@@ -123,8 +124,7 @@ def estimate_peer_effect(
     names, multiplier = [], None
     if covariates is not None:
         traits = rows_of(table.users, named_like(given, as_actions(covariates)), "the covariates")
-        means = np.concatenate([block.mean(axis=1) for _, block in table.blocks()])
-        design = Design(means, weights, traits, members, contextual)
+        design = Design(user_means(table), weights, traits, members, contextual)
         errors = "classical" if equal_variance else "robust"
         found, multiplier = _with_covariates(
             unit, design, method, "clustered" if cluster else errors

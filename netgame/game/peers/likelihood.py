@@ -149,9 +149,9 @@ def _sums_of_products(
     by_item, by_user = [], np.zeros((3, actions.shape[0]))
     for own, peers in less_effects(actions, weights, effects, groups):
         pairs = (own, own), (own, peers), (peers, peers)
-        by_item.append([np.einsum("ik,ik->k", *pair) for pair in pairs])
+        by_item.append([one.by_item(other) for one, other in pairs])
         if groups:
-            by_user += [np.einsum("ik,ik->i", *pair) for pair in pairs]
+            by_user += [one.by_user(other) for one, other in pairs]
     return np.hstack(by_item), by_user
 
 

@@ -18,7 +18,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.game.peers.design import (
-    BLOCK_CELLS,
     COLLINEAR,
     NORMAL_95,
     Estimates,
@@ -27,7 +26,6 @@ from netgame.game.peers.design import (
     scale_of,
 )
 from netgame.game.peers.likelihood import CLEAR, DROWNED, LEAST_CLUSTERS
-from netgame.limits import row_blocks
 
 _NOTHING_LEFT = 1e-6  # a share of G's sum of squares
 
@@ -49,11 +47,11 @@ def estimate(
     from_noise = games * (noise / scale_of(actions)) ** 2
     blocks, plain = [], np.zeros(2)
     for own, peers in less_effects(actions, weights, effects, contrast.groups):
-        plain += np.vdot(own, peers), np.vdot(peers, peers)
-        own, peers = contrast.within(own), contrast.within(peers)
-        friends, onward = contrast.inner @ own, contrast.inner @ peers
+        plain += own.by_user(peers).sum(), peers.by_user(peers).sum()
+        own, peers = own.without(contrast.slope), peers.without(contrast.slope)
+        friends, onward = own.through(contrast.inner), peers.through(contrast.one_way)
         pairs = (own, friends), (peers, friends), (peers, onward)
-        blocks.append([np.einsum("ik,ik->k", *pair) for pair in pairs])
+        blocks.append([one.by_item(other) for one, other in pairs])
     by_item = np.hstack(blocks)
     if noise:
         twice = weights @ weights.T
@@ -93,7 +91,7 @@ class _Contrast:
         degrees = weights.sum(axis=1)
         slope = self.groups.demeaned(degrees)
         length = np.linalg.norm(slope)
-        self._slope = slope / length if length > COLLINEAR * degrees.max() else np.zeros(users)
+        self.slope = slope / length if length > COLLINEAR * degrees.max() else np.zeros(users)
 
         mutual, everyone = sparse.csr_array(weights + weights.T) / 2, np.arange(users)
         self.first, self.second = sparse.triu(mutual, format="coo").coords
@@ -107,22 +105,25 @@ class _Contrast:
             rtol=1e-10,
             atol=1e-12 * mutual.data.max(),
         )
-        self.kept = np.maximum(1 - self.groups.shares - self._slope**2, 0.1)  # J's diagonal
+        self.kept = np.maximum(1 - self.groups.shares - self.slope**2, 0.1)  # J's diagonal
         self.inner = mutual - sparse.diags_array(shift)
+        # The same quadratic form with each tie once, read from its end with fewer ties.
+        ties, order = mutual.tocoo(), np.argsort(np.argsort(np.diff(mutual.indptr)))
+        doubled = 2 * ties.data * (order[ties.row] > order[ties.col])
+        self.one_way = sparse.csr_array((doubled, ties.coords), ties.shape) - sparse.diags_array(
+            shift
+        )
         self.on_ties = self.projected(self.inner, self.first, self.second)
         self.sum_of_squares = 2 * self.on_ties @ mutual[self.first, self.second]  # tr(P²) = tr(PG)
         self.is_empty = self.sum_of_squares <= _NOTHING_LEFT * (mutual.data @ mutual.data)
-
-    def within(self, columns: np.ndarray) -> np.ndarray:
-        """J times columns whose groups' means are already out."""
-        return np.asarray(columns - np.outer(self._slope, self._slope @ columns))
 
     def projected(
         self, matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
         """These entries of JXJ, for a sparse, symmetric X."""
-        codes, slope = self.groups.codes, self._slope
+        codes, slope = self.groups.codes, self.slope
         means = self._averages @ matrix
+        means.sort_indices()  # or each look-up would read a whole group's row
         entries = matrix[rows, columns] - means[codes[rows], columns] - means[codes[columns], rows]
         entries += (means @ self._averages.T)[codes[rows], codes[columns]]
         along = self.groups.demeaned(matrix @ slope)
@@ -148,13 +149,12 @@ def _variance(
     first, second, users = contrast.first, contrast.second, actions.shape[0]
     products, squares, by_user = np.zeros(len(first)), np.zeros(users), np.zeros(users)
     for own, peers in less_effects(actions, weights, effects, contrast.groups):
-        errors = contrast.within(own - beta * peers)
-        squares += np.einsum("ik,ik->i", errors, errors)
+        errors = own.less(beta, peers).without(contrast.slope)
         if cluster:
-            by_user += np.einsum("ik,ik->i", errors, contrast.inner @ errors)
-        for start, stop in row_blocks(len(first), errors.shape[1], BLOCK_CELLS):
-            ends = errors[first[start:stop]], errors[second[start:stop]]
-            products[start:stop] += np.einsum("tk,tk->t", *ends)
+            by_user += errors.by_user(errors.through(contrast.inner))
+        else:
+            squares += errors.by_user(errors)
+            products += errors.by_pair(first, second)
     if cluster:
         return float(contrast.groups.spread(by_user))
 

@@ -13,7 +13,8 @@ from netgame.game.peers.design import Groups
 from netgame.limits import memory_budget, row_blocks
 
 _DENSE_USERS = 1500  # up to here a dense factorisation takes a moment
-_DENSE_FOR_MANY_GAMES = 5000  # sampling error shrinks with the games, and the vectors' does not
+# Sampling error shrinks with the games, and the random vectors' does not.
+_DENSE_FOR_MANY_GAMES = 5000
 _FIRST_TERMS, _MOST_TERMS = 32, 512  # of the determinant's power series
 _NEGLIGIBLE = 1e-6
 _MOST_PATHS = 2e8  # of two steps, for the exact third and fourth traces
@@ -45,7 +46,7 @@ class LogDeterminant:
     ) -> None:
         self.reach, self._games = reach, games
         most: float = _DENSE_USERS
-        if games > 1:
+        if games > _probe_count(weights.shape[0]) / 4:
             most = _DENSE_FOR_MANY_GAMES / 2 if symmetric is None else _DENSE_FOR_MANY_GAMES
         most = min(most, np.sqrt(memory_budget() / 32))
         self._eigenvalues, rest = _small_parts(
