@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ import pandas as pd
 
 import netgame as ng
 from benchmarks.measure import Figure, in_own_process
-from netgame.audit.utility import UtilityEvaluator
+from netgame.audit.public_facts import lifts_from_groups
+from netgame.audit.time_utility import TimeEvaluator
+from netgame.audit.utility import LEAST_USEFUL, UtilityEvaluator
 from netgame.data.provenance import Provenance
+from netgame.io.item_table import read_item_table
 
 # name: (file, its columns)
 TABLES = {
@@ -24,8 +28,10 @@ TABLES = {
     "ciao": ("ciao/rating.txt", "1,2,4"),
     "foursquare_nyc": ("foursquare_nyc/actions.csv", None),
     "foursquare_saopaulo": ("foursquare_saopaulo/actions.csv", None),
+    "foursquare_places": ("foursquare_places/actions.csv", None),
 }
-_EPSILONS, _DELTA, _FOLDS = (1, 3, 8), 1e-6, 5
+_CITIES = "foursquare_nyc", "foursquare_saopaulo"
+_EPSILONS, _DELTA, _DRAWS = (1, 3, 8), 1e-6, 2
 _LIFTS = {
     "lastfm": (0.25, 0.42, 0.57),
     "twitch_ru": (0.45, 0.62, 0.75),
@@ -37,30 +43,54 @@ def run(data: Path | None) -> Iterator[Figure]:
     if data is not None:
         for name in TABLES:
             yield from synthetic(data, name)
+        yield from groups(data)
+        for name in _CITIES:
+            yield from times(data, name)
         yield from real_rows(data)
     yield from million()
 
 
 def synthetic(data: Path, name: str) -> Iterator[Figure]:
-    records = _records(data, name)
-    utility = UtilityEvaluator(records, seed=0)
-
-    def measured(epsilon: float, has_catalogue: bool) -> dict[str, Any]:
-        settings = ng.Synthetic(epsilon=epsilon, delta=_DELTA)
-        trials = (
-            ng.release(rest, settings, ids_are_public=has_catalogue).data
-            for rest in _rests(records, utility)
-        )
-        return dict(utility.measure_trials(trials, is_made_up=True)["recommender"])
-
+    records, utility = _evaluated(data, name)
     for epsilon, target in zip(_EPSILONS, _LIFTS.get(name, (None,) * 3), strict=True):
-        found, unlisted = (measured(epsilon, has_catalogue) for has_catalogue in (True, False))
+        settings = ng.Synthetic(epsilon=epsilon, delta=_DELTA)
+        found = _recommender(records, utility, settings, ids_are_public=True)
         if epsilon == _EPSILONS[0]:
             title = f"{name}: recall of the original (popularity {found['popularity']:.3f})"
             yield Figure(title, found["original"])
         if found["lift"] is not None:
-            title = f"at ε = {epsilon} ({unlisted['lift']:.2f} without a catalogue)"
-            yield Figure(f"  synthetic's lift {title}", found["lift"], at_least=target)
+            yield Figure(f"  synthetic's lift at ε = {epsilon}", found["lift"], at_least=target)
+            least = 0.1 if (name, epsilon) == ("lastfm", 1) else None
+            unlisted = _recommender(records, utility, settings)["lift"]
+            yield Figure("    without a catalogue", unlisted, at_least=least)
+
+
+def groups(data: Path) -> Iterator[Figure]:
+    records, utility = _evaluated(data, "foursquare_places")
+    venues = data / "foursquare_places/venues.csv"
+    alone = lifts_from_groups(utility, records, read_item_table(venues)["area"], seed=0)
+    yield Figure("foursquare_places: lift from the public areas alone", alone["alone"])
+    yield Figure("  with each venue's exact popularity", alone["with_popularity"])
+    for epsilon, target in zip(_EPSILONS, (0.2, 0.55, 0.75), strict=True):
+        settings = ng.Synthetic(epsilon=epsilon, delta=_DELTA)
+        found = _recommender(records, utility, settings, item_table=venues, item_group="area")
+        yield Figure(f"  synthetic's lift at ε = {epsilon}", found["lift"], at_least=target)
+
+
+def times(data: Path, name: str) -> Iterator[Figure]:
+    records, utility = _evaluated(data, name)
+    plain = ng.Synthetic(epsilon=3, delta=_DELTA)
+    timed = replace(plain, time_step="hour")
+    releases = (ng.release(records, timed, ids_are_public=True).data for _ in range(_DRAWS))
+    found = pd.DataFrame(map(TimeEvaluator(records, timed).figures, releases)).mean()
+    title = f"{name}: hours of the week at ε = 3 (even times {found['rhythm_baseline']:.2f})"
+    yield Figure(title, found["rhythm"], at_most=0.08)
+    yield Figure(f"  months (even times {found['trend_baseline']:.2f})", found["trend"])
+    without, lift = (
+        _recommender(records, utility, one, ids_are_public=True)["lift"] for one in (plain, timed)
+    )
+    title = f"  lift with times (without them {without:.2f})"
+    yield Figure(title, lift, at_least=0.8 * without if without >= LEAST_USEFUL else None)
 
 
 def real_rows(data: Path) -> Iterator[Figure]:
@@ -118,10 +148,29 @@ def _release_million(path: Path) -> tuple[float, float]:
 
 def _records(data: Path, name: str) -> ng.Records:
     file, columns = TABLES[name]
-    records = replace(ng.read_records(data / file, columns=columns), times=None)
+    records = ng.read_records(data / file, columns=columns)
     return records.with_provenance(Provenance())  # a release refuses a reading that was guessed
 
 
 def _rests(records: ng.Records, utility: UtilityEvaluator) -> Iterator[ng.Records]:
     for split in utility.splits:
         yield records.take(~records.users.isin(utility.tested(split))[records.rows])
+
+
+@lru_cache(maxsize=2)
+def _evaluated(data: Path, name: str) -> tuple[ng.Records, UtilityEvaluator]:
+    """The records with their splits, which keep the recommender's baselines once they are known."""
+    records = _records(data, name)
+    return records, UtilityEvaluator(records, seed=0)
+
+
+def _recommender(
+    records: ng.Records, utility: UtilityEvaluator, settings: ng.Synthetic, **public: Any
+) -> dict[str, Any]:
+    """Its figures from a release for each split, with the mean lift of several such rounds."""
+    rounds = []
+    for _ in range(_DRAWS):
+        trials = (ng.release(rest, settings, **public).data for rest in _rests(records, utility))
+        rounds.append(utility.measure_trials(trials, is_made_up=True)["recommender"])
+    lifts = [one["lift"] for one in rounds]
+    return dict(rounds[0]) | {"lift": None if None in lifts else float(np.mean(lifts))}

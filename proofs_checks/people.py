@@ -1,13 +1,19 @@
 """The steps of `synthetic` and `totals`, as docs/methods/guarantees.md proves them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 
+from netgame.data.records import Records
 from netgame.privacy.mechanisms.counts import count_sums, peak_counts, squared_length_counts
+from netgame.privacy.mechanisms.item_groups import group_pairs
+from netgame.privacy.mechanisms.made_up_times import repeat_sums, size_counts, time_sums, week_bins
 from netgame.privacy.mechanisms.measurements import MOST_NAMED, threshold, weighted_sums
+from netgame.privacy.mechanisms.set_union import ROUNDS, focused_sums, union_threshold
 from proofs_checks.check import Check
 
 _RUNS = 200_000
@@ -19,6 +25,8 @@ def checks() -> Iterator[Check]:
     yield from _counts_of_records()
     yield from _composition()
     yield from _choice()
+    yield from _choice_in_rounds()
+    yield from _groups_and_times()
 
 
 def _sensitivity() -> Iterator[Check]:
@@ -135,3 +143,54 @@ def _chance_to_pass(level: float, scale: float) -> float:
     """For the worst number t of own items, each at 1/√t."""
     own = np.arange(1, MOST_NAMED + 1)
     return float(np.max(1 - stats.norm.cdf(level, own**-0.5, scale) ** own))
+
+
+def _choice_in_rounds() -> Iterator[Check]:
+    delta, scales = 0.05, (0.3, 3.0)
+    found = [_chance_in_rounds(union_threshold(scale, delta), scale) for scale in scales]
+    yield Check(
+        "A newcomer who backs their luckiest own item passes with a chance of delta at most",
+        0 < max(found) <= delta,
+        f"at most {max(found):.4f} for delta = {delta}",
+    )
+    naive = _chance_in_rounds(threshold(scales[0], delta), scales[0])
+    yield Check("The threshold for one round: delta is passed", naive > delta, f"{naive:.2f}")
+
+
+def _chance_in_rounds(level: float, scale: float) -> float:
+    """After the first round, the newcomer puts all their weight on the item that is ahead."""
+    random, runs = np.random.default_rng(0), np.arange(_RUNS // 50)
+    noise = random.normal(0, scale * math.sqrt(ROUNDS), (ROUNDS, len(runs), MOST_NAMED))
+    totals = MOST_NAMED**-0.5 + noise[0]
+    for more in noise[1:]:
+        totals[runs, totals.argmax(axis=1)] += 1
+        totals += more
+    return float(np.mean(totals.max(axis=1) / ROUNDS > level))
+
+
+def _groups_and_times() -> Iterator[Check]:
+    random, (hours, parts) = np.random.default_rng(0), week_bins("hour")
+    terms: dict[str, list[np.ndarray]] = defaultdict(list)
+    for size in np.geomspace(1, 5000, 40).astype(int):
+        items = (200 * random.random(size) ** random.choice([1, 9])).astype(int)
+        times = 1.7e9 + random.choice([1, 1e4, 1e7]) * random.random(size)
+        person = Records(
+            0 * items, items, np.ones(size), pd.RangeIndex(1), pd.RangeIndex(200), times
+        )
+        row = sparse.csr_array(np.bincount(items, minlength=200)[None])
+        kinds = random.integers(random.choice([1, 5, 50]), size=200)
+        limit = random.choice([1.0, 7.5])
+        terms["priorities"].append(focused_sums(row, random.integers(1, 257, 200)))
+        terms["pairs of groups"].append(group_pairs(row, kinds))
+        terms["number of records"].append(size_counts(person))
+        terms["times"].append(time_sums(person, hours, limit))
+        terms["times by kind of item"].append(time_sums(person, parts, limit, kinds))
+        terms["repeats"].append(repeat_sums(person, kinds, limit))
+    for name, vectors in terms.items():
+        longest = max(float(np.linalg.norm(one)) for one in vectors)
+        is_on_grid = all((one >= 0).all() and not (one % 2.0**-24).any() for one in vectors)
+        yield Check(
+            f"A person's {name}: a length of 1 at most, on the grid, and never negative",
+            0.98 < longest <= 1 and is_on_grid,
+            f"at most {longest:.7f}",
+        )

@@ -26,6 +26,7 @@ from netgame.audit.origin import (
 )
 from netgame.audit.resemblance import long_rows_found, more_often
 from netgame.audit.significance import margin_of
+from netgame.audit.time_utility import TimeEvaluator
 from netgame.audit.utility import UtilityEvaluator
 from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike
@@ -41,6 +42,7 @@ from netgame.privacy.id_lists import ItemTable, records_on
 from netgame.privacy.mechanism import BOUND_OPTIONS, Mechanism, settings_of
 from netgame.privacy.mechanisms.counts_by_keys import digest_of
 from netgame.privacy.mechanisms.keys import by_cell, within
+from netgame.privacy.mechanisms.synthetic import Synthetic
 from netgame.privacy.reading import given_input
 from netgame.privacy.registry import procedure_for, require_auditable
 from netgame.privacy.release import Release
@@ -168,8 +170,10 @@ def audit_presence(
     if card.unit != "person":
         raise InputError(f"{card.mechanism} releases real users. Measure it with audit_ties.")
     about_items = ItemTable.given(item_table, item_group, None)
+    require_item_table(card, about_items)
+    if about_items:  # the trials use the release's own groups, or none
+        about_items = replace(about_items, group=(card.settings or {}).get("item_group"))
     if card.counted_by:
-        require_item_table(card, about_items)
         original = given_input(original, _settings(card), about_items)
     records = as_records(given_log(original))
     shown = published.data.as_records() if isinstance(published.data, Actions) else published.data
@@ -194,12 +198,18 @@ def audit_presence(
     with quietly():
         beside_sources = chain(zip(trials, sources, strict=True), ((one, records) for one in more))
         require_fit(card, shown, records, beside_sources)
-    table = item_indicators(records)
+    table, measured = (
+        item_indicators(records),
+        utility.measure_made_up(shown, chain([trials], rounds)),
+    )
+    if isinstance(settings := _settings(card), Synthetic) and settings.time_step:
+        times = TimeEvaluator(records, settings)
+        measured = times.added_to(measured, [times.figures(as_records(shown))])
     return PresenceAudit(
         card=card,
         presence=_membership_inference(trials, table, left_out, records.items, card),
         copies=_copies(shown, trials, table, left_out, records.items),
-        utility=utility.measure_made_up(shown, chain([trials], rounds)),
+        utility=measured,
     )
 
 
@@ -244,7 +254,7 @@ def _audit_counts(
 
 
 def require_item_table(card: Card, about_items: ItemTable | None) -> None:
-    """Refuse any but the item table that counts by keys were made with."""
+    """Refuse any but the item table that a release's keys or groups came from."""
     wanted = (card.settings or {}).get("item_table")
     if wanted and (about_items is None or digest_of(about_items.frame) != wanted):
         raise InputError(
@@ -255,7 +265,7 @@ def require_item_table(card: Card, about_items: ItemTable | None) -> None:
 def _settings(card: Card) -> Mechanism:
     bounds = {BOUND_OPTIONS.get(name, name): value for name, value in card.bounds.items()}
     options = {**bounds, **(card.settings or {}), "epsilon": card.epsilon, "delta": card.delta}
-    options.pop("item_table", None)
+    options |= {"item_table": None, "item_group": None}  # which are no settings of a mechanism
     return settings_of(procedure_for(card.input, card.mechanism), options)
 
 

@@ -19,9 +19,11 @@ from netgame.audit.audit import audit_ties
 from netgame.audit.count_utility import CountEvaluator
 from netgame.audit.inputs import match_inputs
 from netgame.audit.origin import as_records
+from netgame.audit.public_facts import lifts_from_groups
 from netgame.audit.result import Audit
 from netgame.audit.return_on_attack import AttackCosts
 from netgame.audit.singling_out import KNOWN_RECORDS, rightly_linked
+from netgame.audit.time_utility import TimeEvaluator
 from netgame.audit.tradeoff_result import (
     NEARLY,
     Leakage,
@@ -51,6 +53,7 @@ from netgame.privacy.mechanism import (
     Released,
     require_small_delta,
 )
+from netgame.privacy.mechanisms.synthetic import Synthetic
 from netgame.privacy.mechanisms.totals import Totals
 from netgame.privacy.reading import given_input
 from netgame.privacy.registry import Procedure, offered, procedure_for
@@ -77,6 +80,7 @@ def find_tradeoff(
     item_group: str | None = None,
     by: str | Sequence[str] | None = None,
     count: str | None = None,
+    time_step: str | None = None,
     first_day: str | None = None,
     last_day: str | None = None,
     ids_are_public: bool = False,
@@ -104,7 +108,7 @@ def find_tradeoff(
         max_precision: The target: the most of an attacker's best guesses that may be right. By
             default it is that an attack at `costs` does not pay.
         use: "recommend", "totals" or "rows"; by default the first, unless the original fails at it.
-            With `by` it is "counts".
+            With `by` it is "counts", and with `time_step` by default "times".
         min_utility: The least score for that use, from 0 at its trivial baseline to 1 for
             the original.
         mechanisms: The names of some mechanisms for a table; by default all.
@@ -117,8 +121,9 @@ def find_tradeoff(
         item_group: Their column of groups, likewise.
         by: The keys of the counts that are wanted. Then only `Totals` is tried, for "counts".
         count: As in `Totals`.
-        first_day: As in `Totals`.
-        last_day: As in `Totals`.
+        time_step: As in `Synthetic`, which alone is then tried.
+        first_day: As in `Totals` and `Synthetic`.
+        last_day: Likewise.
         ids_are_public: The table's own ids are public, and stand for the lists that are missing.
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
         transform: The scale on which noise is added and utility is measured.
@@ -143,13 +148,18 @@ def find_tradeoff(
     require_count("draws", draws)
     require_number("known", known, least=0, below=1)
     require_number("min_utility", min_utility, least=0, most=1)
-    require_choice("use", use or USES[0], (*USES, "counts"))
+    require_choice("use", use or USES[0], (*USES, "counts", "times"))
     require_small_delta(delta)
     target = Target(max_precision, costs or AttackCosts())
     mechanisms = [mechanisms] if isinstance(mechanisms, str) else mechanisms
     about_items = ItemTable.given(item_table, item_group, items)
     asked: dict[str, Any] = {"by": by, "count": count, "first_day": first_day, "last_day": last_day}
-    counting = Totals(epsilon=1, delta=_DELTA, **asked)
+    timed = None
+    if time_step is not None or use == "times":
+        _require_only_times(time_step, by or count, mechanisms)
+        asked = {"time_step": time_step, "first_day": first_day, "last_day": last_day}
+        timed, mechanisms, use = Synthetic(**asked), ["synthetic"], use or "times"
+    counting = Totals(epsilon=1, delta=_DELTA, **({} if timed else asked))
     if by is not None or use == "counts":
         _require_only_counts(by, use, mechanisms)
         actions, mechanisms = given_input(actions, counting, about_items), ["totals"]
@@ -187,6 +197,7 @@ def find_tradeoff(
         evaluator = UtilityEvaluator(table, transform=transform or "none", seed=seed)
     else:
         evaluator = CountEvaluator(request, counting)
+    if by is not None or timed:
         settings = [replace(one, **asked) for one in settings]
     if not table.is_sparse and mechanisms is None:  # these only say which cells are present
         settings = [one for one in settings if _procedure(one).counter not in ("presence", "cuts")]
@@ -195,6 +206,7 @@ def find_tradeoff(
         request=request,
         repeats=repeats,
         evaluator=evaluator,
+        times=timed and TimeEvaluator(as_records(actions), timed),
         use=use or evaluator.usual_use,
         min_utility=min_utility,
         transform=transform or "none",
@@ -215,12 +227,17 @@ def find_tradeoff(
     trials, skipped = _Search(experiment, settings, draws, known, progress).run()
     chosen = {"draws": draws, "known": known, "formal": formal, "transform": transform}
     chosen |= {"seed": seed, "use": experiment.use, "min_utility": min_utility}
+    about = {"users": table.shape[0], "items": table.shape[1], "settings": chosen}
+    uses_groups = any("item_group" in (one.card.settings or ()) for one in trials)
+    if uses_groups and about_items and isinstance(evaluator, UtilityEvaluator):
+        groups = about_items.frame[about_items.group]
+        about["public_groups"] = lifts_from_groups(evaluator, table.as_records(), groups, seed)
     return Tradeoff(
         trials=tuple(trials),
         skipped=unlisted | skipped,
         target=target,
         unprotected=unprotected,
-        about={"users": table.shape[0], "items": table.shape[1], "settings": chosen},
+        about=about,
     )
 
 
@@ -281,6 +298,19 @@ def _require_only_counts(by: object, use: str | None, mechanisms: Collection[str
         )
 
 
+def _require_only_times(
+    step: str | None, counts: object, mechanisms: Collection[str] | None
+) -> None:
+    """Only made-up users keep times under a guarantee."""
+    if step is None:
+        raise InputError(f"{option('use', 'times')} needs their step. Give {option('time_step')}.")
+    if counts or set(mechanisms or ()) - {"synthetic"}:
+        raise InputError(
+            f"With {option_name('time_step')}, synthetic is tried. Leave out {option('by')}, "
+            f"{option('count')} and {spelled('--mechanism', 'mechanisms=')}."
+        )
+
+
 def _require_no_real_users(mechanisms: Collection[str] | None) -> None:
     """Without ties, refuse a search that has settings of which only an audit can speak."""
     nameless = {name for name, one in offered("actions").items() if "person" in one.units}
@@ -330,6 +360,7 @@ class _Experiment:
     request: Request
     repeats: str
     evaluator: UtilityEvaluator | CountEvaluator
+    times: TimeEvaluator | None
     use: str
     min_utility: float
     transform: str  # the scale of the comparison
@@ -394,10 +425,17 @@ class _Experiment:
         return plan.card, request.prepare(plan)
 
     def _utility(self, setting: Mechanism, splits: range) -> dict[str, Any]:
-        found = self.evaluator.measure_trials(
-            (self._without_tested(setting, split) for split in splits),
-            is_made_up="person" in _procedure(setting).units,
-        )
+        timings = []
+
+        def releases() -> Iterator[Released]:
+            for split in splits:
+                yield (release := self._without_tested(setting, split))
+                if self.times and isinstance(release, Records):
+                    timings.append(self.times.figures(release))
+
+        is_made_up = "person" in _procedure(setting).units
+        found = self.evaluator.measure_trials(releases(), is_made_up=is_made_up)
+        found = self.times.added_to(found, timings) if self.times else found
         use = found["uses"][self.use]
         return found | {
             "score": min(max(use["score"] or 0.0, 0.0), 1.0),

@@ -11,6 +11,7 @@ import pandas as pd
 from netgame.audit.metrics import PanelFigures
 from netgame.audit.result import Audit
 from netgame.audit.return_on_attack import AttackCosts, campaign_sizes
+from netgame.audit.time_utility import times_in_words
 from netgame.audit.verdict import short_list_over
 from netgame.errors import require_number
 from netgame.io.stored import stamp
@@ -25,6 +26,7 @@ _USES = {
     "totals": "item totals",
     "rows": "looking up users' own rows",
     "counts": "the counts that were asked for",
+    "times": "seeing when people are active",
 }
 _CAVEATS = (
     "Choosing a setting from the private data is outside any formal guarantee: a card's epsilon "
@@ -298,6 +300,13 @@ class Tradeoff(Shown):
             sentences.append(
                 f"Its summed error is {counts['error']:.0%} of the true total, and a constant's "
                 f"{counts['baseline']:.0%}."
+            )
+        if times := best.utility.get("times"):
+            sentences.append(times_in_words(times))
+        if (lifts := self.about.get("public_groups")) and None not in lifts.values():
+            sentences.append(
+                f"For a recommender, the public groups alone give a lift of {lifts['alone']:.2f}, "
+                f"and {lifts['with_popularity']:.2f} together with the items' exact counts."
             )
         if not best.card.formal:
             sentences.append("It has no guarantee; no setting with one was useful and on target.")

@@ -311,7 +311,7 @@ def tradeoff(
         float | None, typer.Option(help="The target; by default, that an attack does not pay.")
     ] = None,
     use: Annotated[
-        Literal["recommend", "totals", "rows", "counts"] | None,
+        Literal["recommend", "totals", "rows", "counts", "times"] | None,
         typer.Option(help="What the release is for; recommend, if the original is good for that."),
     ] = None,
     min_utility: Annotated[
@@ -521,6 +521,10 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
             f"The counts' summed error is {counts['error']:.0%} of the true total, and a "
             f"constant's {counts['baseline']:.0%}."
         )
+    if times := record["utility"].get("times"):
+        from netgame.audit.time_utility import times_in_words
+
+        lines.append(times_in_words(times))
     uses = [name for name, use in record["utility"]["uses"].items() if use["useful"]]
     lines.append(f"Useful for: {', '.join(uses) or 'nothing that was measured'}.")
     return "\n".join([*lines, _wrote(out, "audit.json")])

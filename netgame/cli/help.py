@@ -65,7 +65,7 @@ _TOPICS = {
     "tradeoff": {
         "What is tried": "mechanism min_utility draws delta users items item_table "
         "item_group transform",
-        "Counts by keys": "by count first_day last_day",
+        "Counts by keys, and times": "by count time_step first_day last_day",
         **_BOUNDS,
         **_PRICES,
     },

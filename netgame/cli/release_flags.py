@@ -23,7 +23,7 @@ from netgame.cli.flags import path_option, with_options
 from netgame.cli.reading import Flags
 from netgame.errors import InputError, require_choice
 from netgame.options import Option
-from netgame.privacy.registry import BY_KEYS, DELTA, ON_VALUES, offered
+from netgame.privacy.registry import BY_KEYS, DELTA, ON_VALUES, TIME_STEP, offered
 
 if TYPE_CHECKING:
     from netgame.privacy.id_lists import ItemTable
@@ -186,6 +186,6 @@ class ValueFlags(Flags):
     """The public bounds of observed actions."""
 
 
-@with_options(BY_KEYS)
+@with_options((*BY_KEYS, TIME_STEP))
 class CountFlags(Flags):
-    """Which counts are wanted."""
+    """Which counts or times are wanted."""

@@ -428,8 +428,15 @@ def _listed(released: Released) -> pd.DataFrame:
         rows, columns, values = released.rows, released.columns, released.values
     cells = {"user": _ids(rows, users), "item": _ids(columns, released.items), "value": values}
     if (times := getattr(released, "times", None)) is not None:
-        cells["time"] = pd.to_datetime(times, unit="s").strftime("%Y-%m-%d")
+        cells["time"] = _moments(times)
     return pd.DataFrame(cells, copy=False)
+
+
+def _moments(times: np.ndarray) -> pd.Categorical:
+    """Rounded times as dates, with the time of day unless all are at midnight."""
+    codes, seconds = pd.factorize(times)
+    form = "%Y-%m-%dT%H:%M:%S" if (seconds % 86400).any() else "%Y-%m-%d"
+    return _ids(codes, pd.to_datetime(seconds, unit="s").strftime(form))
 
 
 def _ids(codes: np.ndarray, ids: pd.Index) -> pd.Categorical:

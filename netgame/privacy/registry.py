@@ -71,7 +71,15 @@ ON_VALUES = (_VALUE_MIN, _VALUE_MAX, _ROW_NORM_MAX, _MAX_RECORDS)
 _DENOISE = Option("denoise", bool, "Shrink the noisy actions; it costs no privacy.")
 _BETA = Option("beta", float, "Public peer effect of the game that is learned.")
 _TRANSFORM = Option("transform", ("none", "log", "log1p"), "Applied first; log is log(A + 1e-3).")
-_TIME_STEP = Option("time_step", ("day", "month", "year"), "To which released times are rounded.")
+TIME_STEP = Option(
+    "time_step",
+    ("hour", "day", "month", "year"),
+    "To which released times are rounded; synthetic alone takes hour, and takes no year.",
+)
+_DAYS = (
+    Option("first_day", str, "The first day that counts, as 2024-01-01; else chosen privately."),
+    Option("last_day", str, "The last day that counts."),
+)
 COUNTED = ("people", "records")
 BY_KEYS = (
     Option(
@@ -81,8 +89,7 @@ BY_KEYS = (
         "weekday, day, week, month or year.",
     ),
     Option("count", COUNTED, "What --by counts; by default people."),
-    Option("first_day", str, "From when --by counts, as 2024-01-01; by default chosen privately."),
-    Option("last_day", str, "The last day that it counts."),
+    *_DAYS,
 )
 _TRIMS = (
     Option("keep_records", int, "The most records of a user."),
@@ -162,9 +169,10 @@ PROCEDURES = [
         f"{_IN}.synthetic:Synthetic",
         _PERSON,
         "presence",
-        (DELTA, _VALUE_MIN, _VALUE_MAX),
+        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *_DAYS),
         takes="records",
         output="records",
+        keeps=("time",),
     ),
     Procedure(
         "actions",
@@ -172,7 +180,7 @@ PROCEDURES = [
         f"{_IN}.totals:Totals",
         _PERSON,
         "presence",
-        (DELTA, _VALUE_MIN, _VALUE_MAX, _TIME_STEP, *BY_KEYS),
+        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *BY_KEYS),
         takes="records",
         output="totals",
         keeps=("time",),
@@ -183,7 +191,7 @@ PROCEDURES = [
         f"{_IN}.rows:Strangers",
         {},
         "withheld",
-        (Option("truth", Path, "The true ties."), _TIME_STEP),
+        (Option("truth", Path, "The true ties."), TIME_STEP),
         takes="records",
         output="records",
         keeps=("time",),
@@ -194,7 +202,7 @@ PROCEDURES = [
         f"{_IN}.rows:Trim",
         {},
         "cuts",
-        (*_TRIMS, _TIME_STEP),
+        (*_TRIMS, TIME_STEP),
         takes="records",
         output="records",
         keeps=("time",),

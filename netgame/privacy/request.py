@@ -375,7 +375,7 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
         card = replace(card, id_lists=facts.id_lists).admitting(_SETTINGS)
     if card.formal and facts.item_table is not None:
         card = card.admitting(_ITEM_TABLE)
-    if procedure.keeps and card.formal and procedure.output == "records":
+    if procedure.keeps and card.formal and not hides_presence and procedure.output == "records":
         card = card.admitting(f"These columns, where there are any: {', '.join(procedure.keeps)}.")
     if caveat := delta_caveat(card):
         card = card.admitting(caveat)

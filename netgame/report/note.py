@@ -185,6 +185,8 @@ def purpose_of(card: Mapping[str, Any]) -> Purpose:
     )
     if "by" in (settings := card.get("settings") or {}):
         purpose = _purpose_of_counts(settings)
+    elif card["mechanism"] == "synthetic":
+        purpose = _purpose_of_made_up_users(purpose, settings)
     if card["parameters"].get("pseudonyms"):
         renamed = "User ids were replaced by pseudonyms, which does not make anyone anonymous."
         purpose = purpose._replace(holds=f"{purpose.holds} {renamed}")
@@ -192,6 +194,23 @@ def purpose_of(card: Mapping[str, Any]) -> Purpose:
         scale = f"Values are on the {card['transform']} scale."
         purpose = purpose._replace(holds=f"{purpose.holds} {scale}")
     return purpose
+
+
+def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Purpose:
+    """What groups and times add to them."""
+    holds, made_for, not_for = plain[:3]
+    if group := settings.get("item_group"):
+        not_for = (
+            "Anything about a real user or tie, or about a rare item: those are left out, or drawn "
+            f"by their {group} and a rough popularity, and some may have no real user."
+        )
+    if step := settings.get("time_step"):
+        holds += f" They have repeats, and times by the {step} in UTC."
+        made_for += " Also seeing when people as a whole are active."
+        not_for += " Nor for sequences, sessions or how long users stay: each time is drawn alone."
+    if "first_day" in settings:
+        holds += f" They cover {settings['first_day']} to {settings['last_day']}."
+    return Purpose(holds, made_for, not_for, plain.sums)
 
 
 def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:

@@ -37,6 +37,7 @@ _USES = {
     "totals": "Item totals",
     "rows": "Single users' records",
     "counts": "Counts by keys",
+    "times": "When people are active",
 }
 # Keys that only some kinds of audit have, or that a stored one of an earlier netgame lacks.
 _OPTIONAL: dict[str, Any] = dict.fromkeys(

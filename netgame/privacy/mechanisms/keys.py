@@ -52,6 +52,19 @@ def key_names(by: str | Iterable[str]) -> list[str]:
     return keys
 
 
+def settle_days(settings: Any) -> None:
+    """Check a mechanism's `first_day` and `last_day`, and set them to their usual spelling."""
+    for name in ("first_day", "last_day"):
+        if (day := getattr(settings, name)) is not None:
+            object.__setattr__(settings, name, day_text(name, day))
+    first, last = settings.first_day, settings.last_day
+    if (first is None) != (last is None) or (first and first > last):
+        raise InputError(
+            f"Give {option_name('first_day')} and a {option_name('last_day')} that is no "
+            "earlier; or neither."
+        )
+
+
 def day_text(name: str, day: Any) -> str:
     """A setting that is a day of the calendar, as "2024-01-31"."""
     try:

@@ -335,6 +335,18 @@ def unit_sums(rows: sparse.csr_array) -> np.ndarray:
     return weighted_sums(rows, unit_weights(rows))
 
 
+def clipped_sums(counts: sparse.csr_array, limit: float = 1.0) -> np.ndarray:
+    """Σ c / max(‖c‖, limit), over people whose rows c hold whole numbers."""
+    owners, cells = entry_rows(counts), counts.data.astype(np.float64)
+    lengths = np.maximum(np.sqrt(np.bincount(owners, cells**2)), limit)
+    return np.bincount(counts.indices, cut(cells / lengths[owners]), counts.shape[1])
+
+
+def named_rows(table: Rows) -> Rows:
+    """The items that each person puts forward, where there is no catalogue."""
+    return Rows(table.parts.mapped(_at_most, MOST_NAMED), table.width)
+
+
 def length_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
     """How many people have at least one column, and up to each of `tops`."""
     lengths = np.diff(rows.indptr)

@@ -1,7 +1,7 @@
 """Synthetic users under user-level DP, fitted to a noisy count of which items go together.
 
-The measurements are in `_drawn`. The fit in `made_up_rows` sees only their noisy answers, and so
-costs no privacy. docs/methods/guarantees.md has the method and its proof.
+`MadeUpUsers` makes the measurements. The fit in `made_up_rows` sees only their noisy answers, and
+so costs no privacy. docs/methods/guarantees.md has the method and its proof.
 
 Games and graphs are in `made_up_players.py`.
 """
@@ -14,12 +14,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.arrays import entry_rows, with_data
+from netgame.data.arrays import with_data
 from netgame.data.records import Records
+from netgame.errors import InputError, require_choice
+from netgame.feedback import log
 from netgame.limits import memory_budget
+from netgame.options import option, option_name
 from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanisms import set_union
+from netgame.privacy.mechanisms.counts_by_keys import digest_of
+from netgame.privacy.mechanisms.fitting import blocks, drawn_sizes, non_negative, shrunk_towards
+from netgame.privacy.mechanisms.item_groups import Groups, Tastes, group_numbers
+from netgame.privacy.mechanisms.keys import settle_days, within
+from netgame.privacy.mechanisms.made_up_times import STEPS, Times, measured_times
 from netgame.privacy.mechanisms.measurements import (
-    Budget,
     Stages,
     Values,
     cut,
@@ -30,14 +38,24 @@ from netgame.privacy.mechanisms.measurements import (
     unit_sums,
     unit_weights,
 )
+from netgame.privacy.mechanisms.set_union import UnionBudget
 from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy, random_words, system_entropy
 
 _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
+_POPULARITY_PARTS = 0.3, 0.4  # of the spare share, in the two rounds, at full trust in groups
+_MORE_WITH_GROUPS = 1.5  # the further items whose pairs are then measured, over the usual number
+_AMPLE_DEPTH = 300  # from which one round finds more items than can be used
 _BYTES_PER_PAIR = 80
 # With fewer people for each 1 of noise, or of an item's threshold, even plain tastes are lost.
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10
 _SWEEPS = 3
+_ON_TIMES = "time_step", "first_day", "last_day"
+_BY_CHANCE = "A made-up row can equal a real one by chance. That does not show that it was there."
+_TIMED = (
+    "When people as a whole are active: the trend, the rhythm of the week, and how often they "
+    "repeat an item. A made-up time is drawn from these, and is nobody's."
+)
 _MOST_WORK = 1.5e9  # rows × their length × items, in a sweep
 _FEWEST_BATCHES, _MOST_CELLS = 1500, 1 << 20
 
@@ -56,6 +74,11 @@ class Synthetic(Mechanism):
         bounds: For a table, `value_min` and `value_max`, to release values too; those outside are
             not used. A game needs `benefit`, `weight` and `rho`, and takes `benefit_min`.
         unit: "person", which is its only one.
+        time_step: For a table, "hour", "day" or "month". Records then come with repeats, and each
+            has a time, which is the start of such a step in UTC.
+        first_day: With `time_step`: the first day whose records count, such as "2024-01-01".
+            Without it the range of times is chosen privately.
+        last_day: The last such day.
 
     Examples:
         >>> synthetic = ng.Synthetic(epsilon=3, delta=1e-6)
@@ -70,6 +93,24 @@ class Synthetic(Mechanism):
     delta: float | None = None
     unit: str | None = None
     bounds: Bounds = field(default_factory=Bounds)
+    time_step: str | None = None
+    first_day: str | None = None
+    last_day: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.time_step is not None:
+            require_choice("time_step", self.time_step, STEPS)
+        settle_days(self)
+        if self.days and not self.time_step:
+            raise InputError(
+                f"{option_name('first_day')} needs {option('time_step')}. Give that too."
+            )
+
+    @property
+    def days(self) -> tuple[str, str] | None:
+        """The first and the last day whose records count, if they were given."""
+        return (self.first_day, self.last_day) if self.first_day and self.last_day else None
 
     def plan(self, facts: Facts) -> Plan:
         """The card needs no size: how much is measured follows from a noisy count of the people."""
@@ -78,22 +119,33 @@ class Synthetic(Mechanism):
             from netgame.privacy.mechanisms.made_up_players import plan_game, plan_graph
 
             return plan_game(self, facts) if facts.input == "game" else plan_graph(self, facts)
-        budget = Budget.of(self, facts)
-        by_chance = (
-            "A made-up row can equal a real one by chance. That does not show that it was there."
+        budget = UnionBudget.of(self, facts, _ON_TIMES)
+        groups, words = (
+            None,
+            {name: self.given()[name] for name in _ON_TIMES if name in self.given()},
         )
+        if facts.item_table is not None and facts.item_group is not None:
+            groups = group_numbers(facts.item_table[facts.item_group])
+            words |= {"item_table": digest_of(facts.item_table), "item_group": facts.item_group}
+        elif facts.item_table is not None and len(facts.item_table.columns):
+            log.info(
+                f"The item table is only a catalogue here. {option('item_group')} would use more."
+            )
 
         def prepare(people: People) -> Draw:
-            table, items = table_of(people, self.bounds), people.items
-            scores = budget.item_scores(table)
-
-            def draw(entropy: Entropy = system_entropy) -> Records:
-                return _drawn(table, scores, items, Stages(budget, entropy), self.bounds)
-
-            return draw
+            if self.time_step and not people.has_times:
+                raise InputError(
+                    f"{option_name('time_step')} needs a column of times. Name it with "
+                    f"{option('time')}."
+                )
+            if self.days:
+                people = replace(people, parts=people.parts.mapped(within, self.days))
+            table = table_of(people, self.bounds)
+            return MadeUpUsers(people, table, budget.item_scores(table), groups, budget, self)
 
         drowned = budget.drowns(facts, _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD)
-        return Plan(budget.card(self, by_chance), prepare, drowned=drowned)
+        card = budget.card(self, _BY_CHANCE, *([_TIMED] if self.time_step else []))
+        return Plan(replace(card, settings=words or None), prepare, drowned=drowned)
 
     @classmethod
     def candidates(cls, users: int, *, bounds: Bounds, delta: float, **_: Any) -> list[Mechanism]:
@@ -101,39 +153,148 @@ class Synthetic(Mechanism):
         return strengths(cls, bounds, delta)
 
 
-def _drawn(
-    table: Rows, scores: np.ndarray, items: pd.Index, stages: Stages, bounds: Bounds
-) -> Records:
-    random = np.random.default_rng(random_words(4, stages.entropy))  # for the fit alone
-    chosen, popularity = _popular_items(table, scores, stages)
-    if not len(chosen):
-        return Records.from_columns([], [])
-    rows, values = table.columns(chosen), None
-    tops = 2 ** np.arange(math.ceil(math.log2(len(chosen))) + 1)
-    lengths = stages.lengths(rows, tops, _LENGTH_SHARE)
-    low, high = bounds.value_min, bounds.value_max
-    if low is not None and high is not None:
-        values = Values.measured(stages, rows, unit_weights, low, high, _VALUE_SHARE)
-    together = stages.measure(rows.summed(_together), stages.left)
-    made = made_up_rows((together + together.T) / 2, popularity, lengths, random)
-    users = pd.Index([f"made-up-{number}" for number in range(made.shape[0])], dtype=object)
-    records = Records(entry_rows(made), made.indices, made.data, users, items[chosen])
-    if values is None:
-        return records
-    means = values.item_means(unit_sums(made))
-    return replace(records, values=values.drawn(means, made.indices, random))
+@dataclass(frozen=True, eq=False)
+class MadeUpUsers:
+    """The `Draw` of a table."""
+
+    people: People
+    table: Rows
+    scores: np.ndarray  # from `UnionBudget.item_scores`
+    groups: np.ndarray | None  # of the items
+    budget: UnionBudget
+    settings: Synthetic
+
+    def __call__(self, entropy: Entropy = system_entropy) -> Records:
+        random = np.random.default_rng(random_words(4, entropy))  # for the fit alone
+        if measured := self._measured(Stages(self.budget, entropy)):
+            return measured.records(self.people.items, random)
+        nothing = Records.from_columns([], [])
+        return replace(nothing, times=np.zeros(0)) if self.settings.time_step else nothing
+
+    def _measured(self, stages: Stages) -> "_Measured | None":
+        """Every stage, or as many as show that there is nothing to release.
+
+        The more people there are for the noise, the more is measured, and with smaller shares.
+        """
+        table, step, bounds = self.table, self.settings.time_step, self.settings.bounds
+        count = stages.measure(table.summed(length_counts, [table.width]), _COUNT_SHARE)[0]
+        depth, groups = math.sqrt(max(count / self.budget.noise.scale, 1)), None
+        if self.groups is not None:
+            groups = Groups.measured(stages, table, self.groups, _within(8 / depth, 0.02, 0.2))
+        on_times = _within(6 / depth, 0.02, 0.2) if step else 0
+        spare = stages.left - on_times - _VALUE_SHARE - 2 * _LENGTH_SHARE
+        trust = groups.trust if groups else 0
+        chosen, popularity = self._popular_items(stages, depth, trust, spare)
+        if not len(chosen):
+            return None
+        rows, others = table.columns(chosen), np.delete(np.arange(table.width), chosen)
+        lengths, values, times = _lengths(rows, stages), None, None
+        more = _lengths(table.columns(others), stages) if trust and len(others) else np.zeros(0)
+        if (low := bounds.value_min) is not None and (high := bounds.value_max) is not None:
+            values = Values.measured(stages, rows, unit_weights, low, high, _VALUE_SHARE)
+        if step:
+            kinds, used = np.full(table.width, -1), slice(None) if trust else chosen
+            kinds[used] = np.arange(len(chosen)) if self.groups is None else self.groups[used]
+            times = measured_times(stages, self.people, step, self.settings.days, kinds, on_times)
+            if times is None:
+                return None
+        variance = stages.scale(stages.left) ** 2 / 2
+        together = stages.measure(rows.summed(_together), stages.left)
+        together = (together + together.T) / 2
+        tastes = Tastes.fitted(groups, popularity) if groups and trust else None
+        if tastes and lengths.any():
+            expected = tastes.together(chosen, lengths)
+            together += trust * (shrunk_towards(expected, together, variance) - together)
+        together = together.astype(np.float32)
+        return _Measured(chosen, popularity[chosen], lengths, together, values, tastes, more, times)
+
+    def _popular_items(
+        self, stages: Stages, depth: float, trust: float, spare: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns whose pairs are to be measured, and the popularity of all.
+
+        With `trust` in groups, every item's popularity is needed, and gets much of the `spare`
+        share. Groups also tell what to expect of faint pairs, so more of those are measured.
+        """
+        table, most = self.table, max(30, math.sqrt(memory_budget() / _BYTES_PER_PAIR))
+        wanted = int(_within(8 * depth * (1 + _MORE_WITH_GROUPS * trust), 30, most))
+        least = _within(2.8 / depth, 0.025, 0.15)
+        spare *= trust * min(60 / depth, 1)
+        shares = [max(least, spare * part) for part in _POPULARITY_PARTS]
+        if self.budget.threshold_delta is None:
+            scores = stages.measure(self.scores, shares[0])
+            kept = highest(scores, max(table.width // 8, 2 * wanted, 500))
+        else:
+            rounds = set_union.ROUNDS if depth < _AMPLE_DEPTH else 1
+            kept, passed = set_union.chosen_items(table, self.scores, stages, rounds)
+            scores, shares[0] = np.zeros(table.width), set_union.SHARE / rounds
+            scores[kept] = passed
+        second = stages.measure(table.columns(kept).summed(unit_sums), shares[1])
+        if trust:
+            scores = _all_popularities(scores, kept, second, *map(stages.scale, shares))
+        else:
+            scores[kept] = np.maximum(np.average([scores[kept], second], 0, shares), 1e-3)
+        return kept[highest(scores[kept], wanted)], scores
 
 
-def _popular_items(table: Rows, sums: np.ndarray, stages: Stages) -> tuple[np.ndarray, np.ndarray]:
-    """The columns to make up rows on. The more people there are for the noise, the more of them."""
-    people = stages.measure(table.summed(length_counts, [table.width]), _COUNT_SHARE)[0]
-    depth = math.sqrt(max(people / stages.budget.noise.scale, 1))
-    wanted = int(np.clip(8 * depth, 30, max(30, math.sqrt(memory_budget() / _BYTES_PER_PAIR))))
-    share = float(np.clip(2.8 / depth, 0.025, 0.15))
-    kept, first, _ = stages.likely_items(sums, share, max(table.width // 8, 2 * wanted, 500))
-    scores = (first + stages.measure(table.columns(kept).summed(unit_sums), share)) / 2
-    best = highest(scores, wanted)
-    return kept[best], np.maximum(scores[best], 1e-3)
+@dataclass(frozen=True, eq=False)
+class _Measured:
+    """One draw's noisy answers. What is made from them costs no privacy."""
+
+    chosen: np.ndarray  # the columns of the most popular items, which the next four are about
+    popularity: np.ndarray
+    lengths: np.ndarray
+    together: np.ndarray
+    values: Values | None
+    tastes: Tastes | None  # with which the other items are drawn too
+    other_lengths: np.ndarray
+    times: Times | None
+
+    def records(self, items: pd.Index, random: np.random.Generator) -> Records:
+        fitted, copies = made_up_rows(self.together, self.popularity, self.lengths, random)
+        made, used = fitted.astype(bool)[copies], self.chosen
+        if self.tastes:
+            tastes = self.tastes.of_rows(fitted, self.chosen, random)[copies]
+            made = self.tastes.extended(made, tastes, self.chosen, self.other_lengths, random)
+            used = np.arange(len(items))
+        people, columns = made.shape[0], made.indices
+        rows = np.arange(people, dtype=np.int32).repeat(np.diff(made.indptr))
+        values = np.broadcast_to(1.0, len(rows))
+        if self.values:
+            means = np.full(len(items), self.values.mean)
+            weights = unit_sums(fitted) * len(copies) / max(fitted.shape[0], 1)
+            means[self.chosen], values = self.values.item_means(weights), np.empty(len(rows))
+            for block in blocks(len(rows)):
+                values[block] = self.values.drawn(means[used], columns[block], random)
+        users = pd.Index([f"made-up-{number}" for number in range(people)], dtype=object)
+        records = Records(rows, columns, values, users, items[used])
+        return self.times.given_to(records, used, random) if self.times else records
+
+
+def _within(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)
+
+
+def _all_popularities(
+    first: np.ndarray, kept: np.ndarray, second: np.ndarray, scale: float, second_scale: float
+) -> np.ndarray:
+    """A positive score for every item, from a round on all of them and one on those `kept`.
+
+    Rows are shorter in the second round, so each item counts for more there.
+    """
+    total = max(first.sum(), scale * math.sqrt(len(first)))
+    gain = max(second.sum() / non_negative(first, scale, total)[kept].sum(), 1)
+    scores, scales = first.copy(), np.full(len(first), scale)
+    precisions = [scale**-2, (second_scale / gain) ** -2]
+    scores[kept] = np.average([first[kept], second / gain], 0, precisions)
+    scales[kept] = sum(precisions) ** -0.5
+    return non_negative(scores, scales, total)
+
+
+def _lengths(rows: Rows, stages: Stages) -> np.ndarray:
+    """How many people have 1, 2, 3–4, 5–8, … of these items."""
+    tops = 2 ** np.arange(math.ceil(math.log2(rows.width)) + 1)
+    return stages.lengths(rows, tops, _LENGTH_SHARE)
 
 
 def _together(rows: sparse.csr_array) -> np.ndarray:
@@ -146,8 +307,8 @@ def _together(rows: sparse.csr_array) -> np.ndarray:
 
 def made_up_rows(
     together: np.ndarray, popularity: np.ndarray, lengths: np.ndarray, random: np.random.Generator
-) -> sparse.csr_array:
-    """Rows of ones whose Σ xxᵀ/d comes near the noisy matrix `together`.
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """Rows of ones whose Σ xxᵀ/d comes near the noisy matrix `together`, and each person's row.
 
     `lengths` counts the rows with 1, 2, 3–4, 5–8, … items. Rows can only hold whole items, so
     fitting them is what removes the noise. Past a limit of work, fewer rows are fitted, and each is
@@ -155,11 +316,10 @@ def made_up_rows(
     """
     people, items = round(lengths.sum()), len(together)
     if not people:
-        return sparse.csr_array((0, items))
-    top = 2 ** random.choice(len(lengths), people, p=lengths / lengths.sum())
-    sizes = np.minimum(random.integers(top // 2 + 1, top + 1), items)
+        return sparse.csr_array((0, items)), np.zeros(0, int)
+    sizes = np.minimum(drawn_sizes(lengths, people, random), items)
     sizes = np.sort(sizes[: max(1, int(_MOST_WORK / (sizes.mean() * items)))])
-    fit = _Fit(together.astype(np.float32), people / len(sizes))
+    fit = _Fit(together.astype(np.float32, order="C"), people / len(sizes))
     batches = []
     for own in _batches(sizes, items):
         race = random.exponential(size=(len(own), items)) / popularity
@@ -169,11 +329,11 @@ def made_up_rows(
         for number in random.permutation(len(batches)):
             fit.improve(*batches[number])
     columns = np.concatenate([held[_in_use(own)] for held, own in batches])
-    rows = sparse.csr_array(
-        (np.ones(len(columns)), columns, np.r_[0, sizes.cumsum()]), (len(sizes), items)
-    )
+    pointers = np.r_[0, sizes.cumsum()].astype(np.int32)
+    cells = np.ones(len(columns)), columns.astype(np.int32), pointers
+    rows = sparse.csr_array(cells, (len(sizes), items))
     rows.sort_indices()
-    return rows[random.permutation(people) % len(sizes)]
+    return rows, random.permutation(people) % len(sizes)
 
 
 class _Fit:

@@ -23,7 +23,14 @@ from netgame.privacy.mechanisms.counts import (
     count_weights,
 )
 from netgame.privacy.mechanisms.counts_by_keys import plan_by_keys
-from netgame.privacy.mechanisms.keys import CALENDAR, Keys, TimeAxis, by_cell, day_text, key_names
+from netgame.privacy.mechanisms.keys import (
+    CALENDAR,
+    Keys,
+    TimeAxis,
+    by_cell,
+    key_names,
+    settle_days,
+)
 from netgame.privacy.mechanisms.measurements import (
     Budget,
     Stages,
@@ -95,15 +102,8 @@ class Totals(Mechanism):
         require_choice("count", self.count or "people", COUNTED)
         if self.by is not None:
             object.__setattr__(self, "by", ",".join(key_names(self.by)))
-        for name in ("first_day", "last_day"):
-            if (day := getattr(self, name)) is not None:
-                object.__setattr__(self, name, day_text(name, day))
-        first, last = self.first_day, self.last_day
-        if (first is None) != (last is None) or (first and last and first > last):
-            raise InputError(
-                f"Give {option_name('first_day')} and a {option_name('last_day')} that is no "
-                "earlier; or neither."
-            )
+        settle_days(self)
+        first = self.first_day
         if self.by is None and (first or self.count == "records"):
             needing = option_name("first_day") if first else option("count", "records")
             raise InputError(f"{needing} needs keys to count by, such as {option('by', 'item')}.")

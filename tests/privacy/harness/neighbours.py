@@ -84,7 +84,7 @@ NEWCOMERS = {
         *(("new", f"9{n}", 5.0) for n in range(9))
     ),
 }
-# Only for counts by keys, where repeats count, and where a record's value also moves its time.
+# Only for counts by keys and made-up times: repeats count, and a record's value moves its time.
 REGULARS = {
     "a newcomer with a thousand visits": BASE.with_records(*[("new", "0", 1.0)] * 1000),
     "a newcomer who keeps going everywhere": BASE.with_records(
@@ -156,6 +156,16 @@ RELEASES = {case: _flags(case) for case in FORMAL} | {
         for name, by, count in (
             ("public keys", "week,area", "records"),
             ("a column, without items", "device,item,weekday", "people"),
+        )
+    },
+    **{
+        f"actions synthetic person by {name}": _flags(
+            "actions synthetic person", epsilon=60, **more
+        )
+        for name, more in (
+            ("hour, with public keys", {"time_step": "hour"}),
+            ("day, without items", {"time_step": "day"}),
+            ("month", {"time_step": "month", "first_day": "2024-01-04", "last_day": "2024-03-03"}),
         )
     },
     # Here the few ties stand out of the noise, so that the release is built from them.

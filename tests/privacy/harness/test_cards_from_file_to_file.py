@@ -41,7 +41,9 @@ WAYS_TO_NAME_ROWS += ["bare npy", "npz", "matrix market", "matlab"]
 
 @pytest.fixture(autouse=True)
 def only_the_files(monkeypatch):
-    """Other tests cover the syncs, and the error figures that the owner is told afterwards."""
+    """Other tests cover the syncs, the fit of made-up rows, and the owner's error figures."""
+    monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._SWEEPS", 0)
+    monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._FEWEST_BATCHES", 1)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr("netgame.privacy.release.tell_accuracy", lambda *_: None)
 

@@ -72,7 +72,7 @@ def with_newcomer(records, items, value):
     return replace(more, users=records.users.append(pd.Index(["new"])))
 
 
-def stages_of(tables, settings, monkeypatch, catalogue=CATALOGUE):
+def stages_of(tables, settings, monkeypatch, catalogue=CATALOGUE, **public):
     """The card, how far apart two tables are in all stages together, and the budget spent.
 
     The second release is handed the first one's noisy answers. The distance is in sensitivities.
@@ -87,7 +87,7 @@ def stages_of(tables, settings, monkeypatch, catalogue=CATALOGUE):
     monkeypatch.setattr(Noise, "add", noting)
     for table in tables:
         runs.append([])
-        card = ng.release(table, settings, items=catalogue).card
+        card = ng.release(table, settings, items=catalogue, **public).card
     moved = sum(np.sum((a - b) ** 2) / s**2 for (a, s, _), (b, _, _) in zip(*runs, strict=True))
     return card, card.scale * moved**0.5, sum(card.scale**2 / s**2 for _, s, _ in runs[0])
 

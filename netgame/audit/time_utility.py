@@ -1,0 +1,79 @@
+"""The use "times": how far made-up times are from the real ones, beside evenly spread times."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netgame.audit.utility import use_over_draws
+from netgame.data.records import Records
+from netgame.errors import InputError
+from netgame.options import option, option_name
+from netgame.privacy.mechanisms.keys import CALENDAR, within
+from netgame.privacy.mechanisms.made_up_times import IN_A_WEEK, STEPS
+from netgame.privacy.mechanisms.synthetic import Synthetic
+
+_SHORT = np.timedelta64(100, "D")  # of a span whose trend is compared by day, and not by month
+
+
+class TimeEvaluator:
+    """Measures the times of releases at one setting. Distances are in total variation."""
+
+    def __init__(self, original: Records, setting: Synthetic) -> None:
+        timed = original.times is not None and within(original, setting.days or CALENDAR)
+        if not timed:
+            raise InputError(
+                f"{option_name('time_step')} needs records with times, within any given days. Name "
+                f"their column with {option('time')}."
+            )
+        self._step = setting.time_step or "month"
+        steps = self._steps(timed)
+        # A few stray times must not stretch the baseline, which would flatter every release.
+        first, last = np.quantile(steps, [0.005, 0.995], method="nearest")
+        is_short = self._step != "month" and last - first < _SHORT
+        self._period = STEPS["day" if is_short else "month"]
+        self._real = self._shares(steps)
+        self._baselines = self._distances(np.arange(first, last + 1))
+
+    def figures(self, release: Records) -> dict[str, float]:
+        """The distances of the week's hours or days and of the trend, each with its baseline's."""
+        rhythm, trend = self._distances(self._steps(release)) if len(release) else (1.0, 1.0)
+        found = {"trend": trend, "trend_baseline": self._baselines[1]}
+        if self._step == "month":
+            return found
+        return found | {"rhythm": rhythm, "rhythm_baseline": self._baselines[0]}
+
+    def added_to(
+        self, utility: dict[str, Any], figures: Iterable[dict[str, float]]
+    ) -> dict[str, Any]:
+        """The record with some releases' mean figures. The score is the share of distance saved."""
+        draws, baseline = pd.DataFrame(figures), sum(self._baselines)
+        distances = draws.filter(["rhythm", "trend"]).sum(axis=1)
+        use = use_over_draws([1 - one / baseline if baseline else None for one in distances])
+        return utility | {"times": draws.mean().to_dict(), "uses": utility["uses"] | {"times": use}}
+
+    def _steps(self, records: Records) -> np.ndarray:
+        seconds = np.floor(np.asarray(records.times)).astype("datetime64[s]")
+        return seconds.astype(STEPS[self._step])
+
+    def _shares(self, steps: np.ndarray) -> list[pd.Series]:
+        slots = steps.astype(np.int64) % IN_A_WEEK[self._step]
+        periods = steps.astype(self._period).astype(np.int64)
+        return [pd.Series(cells).value_counts(normalize=True) for cells in (slots, periods)]
+
+    def _distances(self, steps: np.ndarray) -> list[float]:
+        pairs = zip(self._real, self._shares(steps), strict=True)
+        return [float(real.sub(other, fill_value=0).abs().sum() / 2) for real, other in pairs]
+
+
+def times_in_words(times: dict[str, float]) -> str:
+    """A record's "times" as a sentence."""
+    names = {"rhythm": "the rhythm of the week", "trend": "the trend"}
+    parts = (
+        f"{name} is {times[key]:.0%} off, and that of evenly spread times "
+        f"{times[key + '_baseline']:.0%}"
+        for key, name in names.items()
+        if key in times
+    )
+    return f"In total variation, {'; '.join(parts)}."
