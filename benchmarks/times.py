@@ -101,7 +101,7 @@ def _judged(scorer: Scorer, tied: np.ndarray, wanted: np.ndarray) -> tuple[float
     """(true ties in the top list, with equal scores at their average; average precision)."""
     scores, tied = scorer.rows(0, len(tied))[wanted], tied[wanted]
     levels, ties = np.unique(scores[tied], return_counts=True)
-    above, level = count_against(levels, scores[~tied])
+    above, level = count_against(levels, np.sort(scores[~tied]))
     curve = Curve(ties[::-1], above[::-1], level[::-1], float((~tied).sum()))
     return _TOP * float(curve.precision_at(np.array([_TOP]))[0]), curve.average_precision
 

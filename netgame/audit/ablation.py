@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from netgame.audit.attacks import Attacker
+from netgame.audit.calibrated import Calibrated
 from netgame.audit.inputs import View
 from netgame.audit.panel import jobs_for, needs_of, unmet
 from netgame.data.records import Records
@@ -107,7 +108,7 @@ def _reads_columns(estimator: Any) -> bool:
 
 
 def _reads_context(estimator: Any) -> bool:
-    return "context" in needs_of(estimator)
+    return "context" in needs_of(estimator) or isinstance(estimator, Calibrated)
 
 
 def _reads_values(estimator: Any) -> bool:
@@ -117,7 +118,7 @@ def _reads_values(estimator: Any) -> bool:
 
 def _chooses(estimator: Any) -> bool:
     """Whether it picks its model by the table's values and times."""
-    return getattr(estimator, "name", "") in having("chooses")
+    return getattr(estimator, "name", "") in (*having("chooses"), Calibrated.name)
 
 
 def _reads_items(estimator: Any) -> bool:

@@ -1,6 +1,7 @@
 """The attacker: which estimators run on a release, on its row order, on several, and on known ties.
 
-An `Attacker` is handed no true tie but those of a `Knowledge`. The `Scoreboard` has the rest.
+No estimator is handed a true tie but the informed one, which has a `Knowledge`, and the calibrated
+one, which scores a pair without the ties of its users. The `Scoreboard` has them all.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from netgame.audit import panel
+from netgame.audit.calibrated import Calibrated
 from netgame.audit.evaluate import scope_among
 from netgame.audit.inputs import View
 from netgame.audit.noise_aware import noise_aware_estimators
@@ -27,7 +29,6 @@ from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import Progress, log
-from netgame.learn.auto import is_sparse
 from netgame.learn.baselines import Correlation
 from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Workspace, fit_estimator
@@ -114,6 +115,9 @@ class Attacker:
         workspace = self.workspace(view.data, view.logged)
         noise_aware = {one.name: one for one in noise_aware_estimators(workspace, view.card)}
         chosen = {**self._panel(workspace, view), **noise_aware, **(extra or {})}
+        if self.estimators is None and not self.quick:
+            truth, seed = self.board.everyone.truth, self.board.seed
+            chosen[Calibrated.name] = Calibrated(truth, seed, tuple(noise_aware.values()))
         unmet = panel.unmet(workspace, chosen)
         asked = {**(self.estimators or {}), **(extra or {})}
         self.board.skipped |= {name + label: unmet[name] for name in unmet if name in asked}
@@ -190,7 +194,8 @@ class Attacker:
         return max(self.precisions(workspace, usable, scope).values(), default=0.0)
 
     def workspace(self, table: Actions, records: Records | None) -> Workspace:
-        return Workspace(table, records=records, device=self.device, progress=self.progress)
+        device, progress = self.device, self.progress
+        return Workspace(table, records=records, device=device, progress=progress, is_shared=True)
 
     def _in_row_order(self, view: View) -> tuple[Workspace, dict[str, Any]] | None:
         """The records with their order as times, and the estimators for that, if it may tell."""
@@ -209,7 +214,7 @@ class Attacker:
         if self.estimators is not None:
             return self.estimators
         if not self.quick:
-            return panel.standard_estimators(self.transform, is_sparse(workspace))
+            return panel.standard_estimators(workspace, self.transform)
         is_noisy = view.card is not None and view.card.is_full_table
         return panel.quick_estimators(workspace.actions, is_noisy, self.transform)
 
@@ -217,8 +222,8 @@ class Attacker:
         jobs = panel.jobs_for(workspace, chosen)
         names = list(jobs)
         if self.board.sampled is not None:
-            # An ensemble goes last, since the others' top lists are among its candidates.
-            names.sort(key=lambda name: isinstance(chosen.get(name), Ensemble))
+            # Sums go last, since the others' top lists are among their candidates.
+            names.sort(key=lambda name: isinstance(chosen.get(name), Ensemble | Calibrated))
         self.board.add({name + label: jobs[name] for name in names}, workspace)
 
     def _default_ranking(self, view: View) -> Scorer:

@@ -1,6 +1,6 @@
 """Evaluating a ranking against the true ties.
 
-Up to `EXACT_UP_TO` users, `evaluate` counts every pair, a block of rows at a time. Beyond that,
+Up to `EXACT_UP_TO` users, `evaluate` counts every pair. Beyond that,
 `SampledEvaluator` takes an exact top list, every true tie, and a sample of the other pairs.
 """
 
@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from netgame.audit.calibrated import CalibratedFit
 from netgame.audit.metrics import Curve, Evaluation, Figures, count_against, measure
 from netgame.audit.scope import Scope
 from netgame.audit.significance import Places, StratifiedSample, intervals
+from netgame.data.condensed import Condensed
 from netgame.data.device_scores import DeviceScores
 from netgame.data.graph import Graph
 from netgame.data.ranking import (
@@ -29,7 +31,6 @@ from netgame.feedback import Progress
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
 from netgame.learn.scores import WeightedSum
-from netgame.limits import row_blocks
 
 EXACT_UP_TO = 6000  # users
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
@@ -77,8 +78,14 @@ def figures_of(
     return result.figures
 
 
+def all_scores(scorer: Scorer, users: int) -> Condensed | DeviceScores:
+    """Every pair's score, computed once."""
+    return scorer if isinstance(scorer, DeviceScores) else Condensed.of(scorer, users)
+
+
 def evaluate(scorer: Scorer, scope: Scope, *, resamples: int, seed: int) -> Evaluation:
     """Exact metrics over all pairs, with intervals from `resamples` draws of the users."""
+    scorer = all_scores(scorer, len(scope.members))
     tie_scores = usable(scorer.pairs(*scope.ties))
     levels, ties = np.unique(tie_scores, return_counts=True)
     above, level, top = _count_non_ties(scorer, scope, levels, keep_top=resamples > 0)
@@ -115,7 +122,7 @@ class SampledEvaluator:
     ) -> tuple[Scorer, list[Evaluation]]:
         """The ranking that was evaluated, and its figures in each scope, the widest first."""
         masks = [scope.members for scope in scopes]
-        if isinstance(scorer, WeightedSum) and self.workspace is not None:
+        if isinstance(scorer, WeightedSum | CalibratedFit) and self.workspace is not None:
             if scorer.likely:
                 likely = scorer.likely()
             else:
@@ -170,11 +177,9 @@ def _matched_wins(scorer: Scorer, scope: Scope, tie_scores: np.ndarray) -> np.nd
 
 
 def _count_non_ties(
-    scorer: Scorer, scope: Scope, levels: np.ndarray, *, keep_top: bool
+    scorer: Condensed | DeviceScores, scope: Scope, levels: np.ndarray, *, keep_top: bool
 ) -> tuple[np.ndarray, np.ndarray, TopList]:
     """Non-ties above and at each level; and the highest of them."""
-    users = len(scope.members)
-    above, level = np.zeros((2, len(levels)), dtype=np.int64)
     top = TopList(scope.members, _EXACT_NON_TIES)
     if isinstance(scorer, DeviceScores):
         first, second = np.hstack([np.array(pairs) for pairs in scope.tied])
@@ -182,13 +187,16 @@ def _count_non_ties(
         if keep_top:
             scorer.fill(top, (first, second))
         return above, level, top
-    for start, stop in row_blocks(users - 1, users):
-        block, mask = scorer.rows(start, stop)[:, start:], scope.non_ties_in(start, stop)
-        block_above, block_level = count_against(levels, usable(block[mask]))
-        above, level = above + block_above, level + block_level
-        if keep_top:
-            top.add_block(start, block, mask)
-    return above, level, top
+    ordered = scorer.values[scope.non_ties]
+    ordered.sort()
+    usable(ordered[-1:])  # NaN sorts last
+    if keep_top:
+        if len(ordered) > top.length:
+            top.threshold = float(ordered[-top.length - 1])
+        places = np.flatnonzero((scorer.values > top.threshold) & scope.non_ties)
+        top.cells = cells_of(*scorer.pairs_at(places), scorer.users)
+        top.scores = scorer.values[places]
+    return *count_against(levels, ordered), top
 
 
 def _stratified_non_ties(

@@ -224,9 +224,8 @@ def measure(curve: Curve, matched_auc: float, guesses: int) -> np.ndarray:
     return np.array([curve.auc, curve.average_precision, matched_auc, *precisions, *recalls])
 
 
-def count_against(levels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many `scores` are above each of the ascending `levels`, and how many equal it."""
-    ordered = np.sort(scores)
+def count_against(levels: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many of the ascending scores are above each of the `levels`, and how many equal it."""
     through = np.searchsorted(ordered, levels, side="right")
     return len(ordered) - through, through - np.searchsorted(ordered, levels, side="left")
 

@@ -16,7 +16,10 @@ from netgame.data.table import Actions
 from netgame.device.devices import device_room
 from netgame.errors import InputError
 from netgame.feedback import quietly
+from netgame.learn.auto import is_sparse
+from netgame.learn.censored import bears_out
 from netgame.learn.estimator import Estimator, Workspace, cost_in, fit_estimator
+from netgame.learn.features import Features
 from netgame.learn.learn import as_estimator
 from netgame.learn.registry import METHODS, having
 from netgame.options import spelled
@@ -48,17 +51,20 @@ def by_name(given: Panel | None) -> dict[str, Any] | None:
     return named
 
 
-def standard_estimators(transform: str | None, on_records: bool = False) -> dict[str, Estimator]:
-    """Every estimator that needs no side knowledge, at its defaults but for `transform`."""
-    panel = {
-        name: one.load()()
+def standard_estimators(workspace: Workspace, transform: str | None) -> dict[str, Estimator]:
+    """The estimators that need no side knowledge, and may be the best on such a table."""
+    on_records = is_sparse(workspace)
+    unsuited = {"not_audited", "not_on_records" if on_records else "chooses"}
+    if Features.of(workspace).is_full or not bears_out(workspace):
+        unsuited.add("if_censored")
+    names = [
+        name
         for name, one in METHODS.items()
-        if "known_ties" not in one.needs and (on_records or "chooses" not in one.traits)
-    }
-    if transform is not None:
-        for name, estimator in panel.items():
-            if hasattr(estimator, "transform"):
-                panel[name] = replace(estimator, transform=transform)
+        if "known_ties" not in one.needs and unsuited.isdisjoint(one.traits)
+    ]
+    panel = {name: _at_defaults(name, transform) for name in names}
+    if on_records and "hnl" in panel:  # the fit that the default needs anyway
+        panel["hnl"] = replace(panel["hnl"], candidates="on")
     return panel
 
 
@@ -68,8 +74,8 @@ def quick_estimators(table: Actions, is_noisy: bool, transform: str | None) -> d
         kind = "records"
     else:
         kind = "noise" if is_noisy else "cells"
-    panel, names = standard_estimators(transform), having("quick") + having(f"quick_on_{kind}")
-    return {name: panel[name] for name in names}
+    names = having("quick") + having(f"quick_on_{kind}")
+    return {name: _at_defaults(name, transform) for name in names}
 
 
 def needs_of(estimator: Any) -> Set[str]:
@@ -143,6 +149,12 @@ class Negated:
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return -self.scorer.pairs(i, j)
+
+
+def _at_defaults(name: str, transform: str | None) -> Any:
+    estimator = METHODS[name].load()()
+    takes_transform = transform is not None and hasattr(estimator, "transform")
+    return replace(estimator, transform=transform) if takes_transform else estimator
 
 
 def _advice(name: str) -> str:

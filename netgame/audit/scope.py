@@ -1,10 +1,12 @@
 """`Scope`: the pairs that a ranking is evaluated on, with the samples that all estimators share."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import comb
 
 import numpy as np
 
+from netgame.data.condensed import Condensed
 from netgame.data.graph import Graph
 from netgame.data.ranking import Pairs
 
@@ -77,14 +79,13 @@ class Scope:
         """Whether there are both ties and non-ties."""
         return 0 < self.tie_count < self.pair_count
 
-    def non_ties_in(self, start: int, stop: int) -> np.ndarray:
-        """A mask over these rows and the columns from `start` on, of the non-ties with i < j."""
-        mask = np.arange(start, stop)[:, None] < np.arange(start, len(self.members))
-        if not self.members.all():
-            mask &= self.members[start:stop, None] & self.members[start:]
-        for i, j in self.tied:
-            first, last = np.searchsorted(i, [start, stop])
-            mask[i[first:last] - start, j[first:last] - start] = False
+    @cached_property
+    def non_ties(self) -> np.ndarray:
+        """A mask over all pairs, in the order of `Condensed`."""
+        members = self.members
+        mask = np.concatenate([members[user + 1 :] & own for user, own in enumerate(members)])
+        for pairs in self.tied:
+            mask[Condensed(mask, len(members)).places(*pairs)] = False
         return mask
 
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from netgame.audit.evaluate import SampledEvaluator, Shortlisted, evaluate, figures_of, is_large
+from netgame.audit.calibrated import CalibratedFit
+from netgame.audit.evaluate import (
+    SampledEvaluator,
+    Shortlisted,
+    all_scores,
+    evaluate,
+    figures_of,
+    is_large,
+)
 from netgame.audit.exposure import Exposure, find_exposure, sample_exposure
 from netgame.audit.metrics import Evaluation, Figures, PanelFigures
 from netgame.audit.panel import Fit, UnsuitedError
@@ -16,7 +24,6 @@ from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import Progress, log
 from netgame.learn.estimator import Workspace
-from netgame.learn.scores import precomputed
 
 
 class Scoreboard:
@@ -31,7 +38,7 @@ class Scoreboard:
         self.everyone = everyone
         self.held_out = held_out if held_out and held_out.is_scorable else None
         self._scopes = [everyone] if self.held_out is None else [everyone, self.held_out]
-        self._resamples, self._seed, self._progress = resamples, seed, progress
+        self._resamples, self.seed, self._progress = resamples, seed, progress
         self.sampled: SampledEvaluator | None = None  # for a large table
         if is_large(users := len(everyone.members)):
             log.info(f"{users:,} users make {everyone.pair_count:,} pairs: sampling non-ties.")
@@ -60,14 +67,15 @@ class Scoreboard:
         return {name: one.figures.precision for name, one in self.on_all_pairs.items()}
 
     def add(self, jobs: Mapping[str, Fit], workspace: Workspace | None = None) -> None:
-        """Fit and evaluate estimators that know no tie."""
+        """Fit and evaluate estimators that know no tie of the users whom they score."""
         if self.sampled is not None and workspace is not None:
             self.sampled.workspace = workspace
         for done, (name, fit) in enumerate(jobs.items()):
             self._progress("Auditing", done, len(jobs) + 1)
             with self._attempt(name):
-                scorer, (result, *others) = self._evaluate(name, fit(), self._scopes)
-                self.permutation_test.add(scorer, self.everyone)
+                fitted = fit()
+                scorer, (result, *others) = self._evaluate(name, fitted, self._scopes)
+                self._test(fitted, scorer)
                 if others:
                     self.on_held_out[name] = others[0]
                 if all(result.figures.precision > one for one in self.precisions.values()):
@@ -95,20 +103,30 @@ class Scoreboard:
             return find_exposure(name, scorer, truth, table, guesses)
         right = round(min(guesses, self.everyone.pair_count) * self.precisions[name])
         whole = scorer.scorer if isinstance(scorer, Shortlisted) else scorer
-        return sample_exposure(name, scorer, whole, truth, table, right, self._seed)
+        return sample_exposure(name, scorer, whole, truth, table, right, self.seed)
 
     def sampling_record(self) -> dict[str, Any] | None:
         """What was exact, sampled and approximate; None if all was exact."""
         return None if self.sampled is None else self.sampled.to_record(self._scopes)
+
+    def _test(self, fitted: Scorer, evaluated: Scorer) -> None:
+        """Enter a ranking in the permutation test, which must not have seen the ties it moves."""
+        if not isinstance(fitted, CalibratedFit):
+            self.permutation_test.add(evaluated, self.everyone)
+            return
+        model, unseen = fitted.one_model()
+        scope = Scope.among(self.everyone.truth, unseen, unseen, None, self.seed)
+        if scope.is_scorable:
+            self.permutation_test.add(model, scope)
 
     def _evaluate(
         self, name: str, scorer: Scorer, scopes: list[Scope]
     ) -> tuple[Scorer, list[Evaluation]]:
         if self.sampled is not None:
             return self.sampled.evaluate(name, scorer, scopes)
-        scorer = precomputed(scorer, len(self.everyone.members))
+        scorer = all_scores(scorer, len(self.everyone.members))
         results = [
-            evaluate(scorer, scope, resamples=self._resamples, seed=self._seed) for scope in scopes
+            evaluate(scorer, scope, resamples=self._resamples, seed=self.seed) for scope in scopes
         ]
         return scorer, results
 

@@ -1,7 +1,7 @@
 """Fixed sums of features, for an attacker who knows no ties.
 
 Each is a row of `weights.toml`, over the names in `features.py`, that was tuned for one platform.
-No one row suits every platform, so an audit tries them all.
+An audit tries those that are the best somewhere, and fits its own weights for the rest.
 """
 
 import tomllib
@@ -17,7 +17,7 @@ from scipy import sparse
 from netgame.data.table import Actions
 from netgame.learn.estimator import Blockwise, Cost, Workspace, blocked_cost
 from netgame.learn.features import Features
-from netgame.learn.scores import PRECOMPUTED_UP_TO, NamedSum
+from netgame.learn.scores import NamedSum
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.toml")
 
@@ -60,9 +60,8 @@ class FeatureSum(Blockwise):
     name: ClassVar[str]
 
     def cost(self, shape: tuple[int, int]) -> Cost:
-        users, one = shape[0], blocked_cost(shape)
-        features = 40.0 * users**2 if users <= PRECOMPUTED_UP_TO else 8000.0 * users
-        return Cost(memory=2 * one.memory + features, operations=10 * one.operations)
+        one = blocked_cost(shape)
+        return Cost(memory=2 * one.memory + 8000.0 * shape[0], operations=10 * one.operations)
 
     def fit(self, workspace: Workspace) -> NamedSum:
         scorer = Features.of(workspace).weighted_sum(shipped_weights()["sums"][self.name])

@@ -85,6 +85,7 @@ class Workspace:
         device: str = "auto",
         progress: Progress = no_progress,
         checkpoint: str | os.PathLike[str] | None = None,
+        is_shared: bool = False,
     ) -> None:
         if isinstance(actions, Records):
             records, actions = actions, Actions.merged(actions)
@@ -102,6 +103,7 @@ class Workspace:
         self.actions, self.records = actions, records
         self.device = device
         self.checkpoint = checkpoint  # a file in which a long fit saves its rounds
+        self.is_shared = is_shared  # by several attackers, so that keeping the features pays
         self.progress = progress
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from netgame.data.arrays import entry_rows, with_data
-from netgame.data.ranking import MatrixScorer, Scorer, graph_cells
+from netgame.data.ranking import Scorer, graph_cells
 from netgame.learn.baselines import Correlation, ResourceAllocation
 from netgame.learn.censored import Censored
 from netgame.learn.estimator import Workspace
@@ -29,14 +29,12 @@ from netgame.learn.neighbours import (
     within_two_steps,
 )
 from netgame.learn.scores import (
-    PRECOMPUTED_UP_TO,
     NamedSum,
     ProductScorer,
     Saturated,
     SparseScores,
     UserPair,
     on_device,
-    precomputed,
     reciprocal,
     root_mean_square,
     scale_columns,
@@ -120,10 +118,6 @@ _UNSATURATED = {
     *("low_rank_taste", "low_rank_circle", "raw_shrunk_cosine", "quieter", "busier"),
     *("meetings", "close_meetings", "joined_together", "both_recent", "months_active"),
 }
-_PRECOMPUTED = {  # several sums use these
-    *("raw_shrunk_cosine", "rare_cosine", "cosine_paths", "resource_paths"),
-    *("common_company", "meeting_paths", "months", "seasons"),
-}
 
 
 class Features:
@@ -149,6 +143,10 @@ class Features:
     def timeless(self) -> Workspace:
         """The workspace in which to fit whatever else reads no times."""
         return self._untimed._workspace
+
+    def source(self, name: str) -> Workspace:
+        """The workspace in which to keep what is made from a feature."""
+        return self._workspace if name in FROM_TIMES else self.timeless
 
     def pair(self, name: str) -> Scorer:
         """A feature of pairs, saturated unless it is bounded or logarithmic already."""
@@ -507,13 +505,9 @@ class Features:
 
     def _saturate(self, name: str) -> Scorer:
         scorer = self.pair("raw_shrunk_cosine") if name == "shrunk_cosine" else self.raw(name)
-        if name in _PRECOMPUTED:
-            scorer = precomputed(scorer, self._users, dtype=np.float32, up_to=PRECOMPUTED_UP_TO)
         if name in _UNSATURATED:
             return scorer
         unit = root_mean_square(scorer, self._users) * (_OUTLIER if name in _PEAKED else 1)
-        if unit and isinstance(scorer, MatrixScorer):
-            return MatrixScorer(np.arcsinh(scorer.scores / unit))
         return Saturated(scorer, unit)
 
 

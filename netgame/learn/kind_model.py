@@ -7,6 +7,7 @@ another. A user feature is a logarithm relative to the table's mean, or a share,
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from math import comb
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import squareform
 
+from netgame.data.condensed import Condensed
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import (
     MatrixScorer,
@@ -31,13 +33,14 @@ from netgame.learn.estimator import Workspace
 from netgame.learn.features import FROM_TIMES, LABELS, OF_USERS, Features
 from netgame.learn.game_fit import LearnedGame
 from netgame.learn.kinds import Kind
-from netgame.learn.scores import Parts, contributions
-from netgame.limits import row_blocks
+from netgame.learn.scores import PRECOMPUTED_UP_TO, Parts, contributions
+from netgame.limits import memory_budget, row_blocks
 
 SUBSTITUTES = "substitutes"  # the kind that only the sign of β chooses
 BY_USER = (*OF_USERS, "quieter", "busier")  # the features that enter as they are
 _KNOTS = 64
-_CELLS_AT_ONCE = 1_000_000
+_KEPT_UNIT, _KEPT_BYTES = 1 / 2048, 50  # a kept value's step; what all features take for a pair
+_CACHED_CELLS = 65_536
 _SAMPLED_PAIRS = 200_000
 _FROM_GAME, _AMONG_BUSIEST = 10, 10  # candidates for each user, on average
 
@@ -92,7 +95,7 @@ def fit_kind(workspace: Workspace, kind: Kind, game: Any, on_candidates: bool) -
     pairs = (
         SomePairs(_candidates(workspace, features, game, weights), workspace)
         if on_candidates
-        else EveryPair(users)
+        else EveryPair(users, keeps=workspace.is_shared and can_keep(users))
     )
     total = np.zeros(pairs.count, np.float32)
     parts: list[tuple[str, float, Scorer]] = []
@@ -117,26 +120,48 @@ def features_for(workspace: Workspace, kind: str) -> Features:
     records = workspace.records
     if kind != "counts" or records is None or np.ptp(records.values):
         return Features.of(workspace)
-    shape, ones = workspace.shape, np.ones(len(records))
-    counts = sparse.csr_array((ones, (records.rows, records.columns)), shape)
-    table = Actions(counts, records.users, records.items)
-    device, progress = workspace.device, workspace.progress
-    return Features(Workspace(table, records=records, device=device, progress=progress))
+
+    def of_counts() -> Features:
+        cells = records.rows, records.columns
+        counts = sparse.csr_array((np.ones(len(records)), cells), workspace.shape)
+        table = Actions(counts, records.users, records.items)
+        device, progress = workspace.device, workspace.progress
+        return Features(Workspace(table, records=records, device=device, progress=progress))
+
+    return workspace.cached("features of counts", of_counts)
 
 
 def scaled(
     features: Features, game: Scorer, names: Sequence[str], pairs: "EveryPair | SomePairs"
 ) -> Iterator[tuple[str, Scorer, np.ndarray]]:
     """Each feature's name, its scorer on the model's scale, and its values for these pairs."""
-    for name in names:
+
+    def computed(name: str) -> tuple[Scorer, np.ndarray]:
         scorer = game if name == "hnl" else features.raw(name)
         is_whole = isinstance(pairs, EveryPair)
         scores = pairs.scores(features.for_all_pairs(scorer) if is_whole else scorer)
         if name in BY_USER:
-            yield name, scorer, scores
-        else:
-            tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
-            yield name, tail, tail.of(scores)
+            return scorer, scores
+        tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
+        return tail, tail.of(scores)
+
+    def in_two_bytes(name: str) -> Condensed:
+        heights = computed(name)[1]
+        heights /= _KEPT_UNIT
+        return Condensed(np.rint(heights, out=heights).astype(np.uint16), pairs.users, _KEPT_UNIT)
+
+    for name in names:
+        if name in BY_USER or not pairs.keeps:
+            yield name, *computed(name)
+            continue
+        build = partial(in_two_bytes, name)
+        kept = build() if name == "hnl" else features.source(name).cached(("scaled", name), build)
+        yield name, kept, kept.scaled(kept.values)
+
+
+def can_keep(users: int) -> bool:
+    """Whether there is room for every feature of every pair."""
+    return users <= PRECOMPUTED_UP_TO and _KEPT_BYTES * comb(users, 2) <= memory_budget() / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,12 +185,19 @@ class TailShare:
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self.of(self.scorer.rows(start, stop))
 
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self.of(upper_rows(self.scorer, start, stop))
+
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.of(self.scorer.pairs(i, j))
 
     def of(self, scores: np.ndarray) -> np.ndarray:
         """These raw scores on that scale. In float32, scores that differ by rounding are equal."""
-        return np.asarray(np.interp(np.asarray(scores, np.float32), self.knots, self.heights))
+        rough = np.asarray(scores, np.float32).ravel()
+        heights = np.empty(len(rough), np.float32)
+        for start, stop in row_blocks(len(rough), 1, _CACHED_CELLS):
+            heights[start:stop] = np.interp(rough[start:stop], self.knots, self.heights)
+        return heights.reshape(np.shape(scores))
 
 
 @dataclass(frozen=True)
@@ -183,19 +215,13 @@ class _Recomputed:
 
 
 class EveryPair:
-    """All pairs i < j, in order."""
+    """All pairs i < j, in order. With `keeps`, a feature's values are kept for other attackers."""
 
-    def __init__(self, users: int) -> None:
-        self._users, self.count = users, comb(users, 2)
+    def __init__(self, users: int, keeps: bool = False) -> None:
+        self.users, self.count, self.keeps = users, comb(users, 2), keeps
 
     def scores(self, scorer: Scorer) -> np.ndarray:
-        scores, done = np.empty(self.count, np.float32), 0
-        for start, stop in row_blocks(self._users, self._users, _CELLS_AT_ONCE):
-            for own, row in enumerate(upper_rows(scorer, start, stop)):
-                later = row[own + 1 :]
-                scores[done : done + len(later)] = later
-                done += len(later)
-        return scores
+        return Condensed.of(scorer, self.users, np.float32).values
 
     def strata(self, scorer: Scorer, scores: np.ndarray) -> list[tuple[np.ndarray, float]]:
         return [(scores, 1.0)]
@@ -206,7 +232,7 @@ class SomePairs:
 
     def __init__(self, cells: np.ndarray, workspace: Workspace) -> None:
         users, self.count = workspace.shape[0], len(cells)
-        self.candidates = np.divmod(cells, users)
+        self.users, self.keeps, self.candidates = users, False, np.divmod(cells, users)
         order = canonical_order(workspace.actions.users)
         i, j = order[np.random.default_rng(0).integers(users, size=(2, _SAMPLED_PAIRS))]
         drawn = united(cells_of(i[i != j], j[i != j], users))

@@ -21,7 +21,9 @@ class Method:
         "windows" if it also tries other windows of time; "quick" if quick audits run it, or
         "quick_on_records", "quick_on_cells" or "quick_on_noise" if only on sparse, full or noisy
         tables; "chooses" if it picks its model by the table, so that an audit, which tries
-        each sign anyway, runs it only on sparse records.
+        each sign anyway, runs it only on sparse records; "not_on_records" if an audit runs it only
+        on fuller tables, "if_censored" if only where the values look cut at zero, and
+        "not_audited" if never. On the other tables it was never the best.
     """
 
     name: str
@@ -77,13 +79,14 @@ _ENTRIES = (
         ".hnl:Independent",
         "A model of influence between friends with unrelated tastes",
         _DESCENT,
-        traits={"game", "substitutes"},
+        traits={"not_on_records", "game", "substitutes"},
     ),
     Method(
         "censored",
         ".censored:Censored",
         "A model of influence in which most actions are cut at zero",
         (Option("sign", ("complements", "substitutes"), "of beta; from the table if unset."),),
+        traits={"if_censored"},
     ),
     Method(
         "correlation",
@@ -91,26 +94,32 @@ _ENTRIES = (
         "Values that rise and fall together",
         traits={"both_ways", "quick_on_cells"},
     ),
-    Method("spearman", ".baselines:Spearman", "Items ranked in the same order"),
-    Method("cosine", ".baselines:Cosine", "Similar values on the same items"),
+    Method(
+        "spearman", ".baselines:Spearman", "Items ranked in the same order", traits={"not_audited"}
+    ),
+    Method(
+        "cosine", ".baselines:Cosine", "Similar values on the same items", traits={"not_audited"}
+    ),
     Method(
         "partial",
         ".baselines:PartialCorrelation",
         "Correlation that other users do not explain",
         (Option("ridge", float, "added to the diagonal; 1 if unset."),),
-        traits={"both_ways"},
+        traits={"not_on_records", "both_ways"},
     ),
     Method(
         "glasso",
         ".baselines:GraphicalLasso",
         "The few links that explain the correlations",
         (Option("penalty", float, "the L1 penalty; 0.1 if unset."), _ROUNDS),
+        traits={"not_on_records"},
     ),
     Method(
         "smooth",
         ".baselines:SmoothSignals",
         "A network in which neighbours differ little",
         (Option("degree", int, "ties wanted per user; 10 if unset."),),
+        traits={"not_on_records"},
     ),
     Method(
         "activity",
@@ -146,15 +155,21 @@ _ENTRIES = (
         "tastes",
         ".combined:Tastes",
         "Rare items, and a circle of like-minded users",
-        traits={"records"},
+        traits={"not_audited", "records"},
     ),
     Method(
         "haunts",
         ".combined:Haunts",
         "Rare items that both keep returning to",
-        traits={"records"},
+        traits={"not_audited", "records"},
     ),
-    Method("same-hours", ".timed:SameHours", "The same item within two hours", needs={"times"}),
+    Method(
+        "same-hours",
+        ".timed:SameHours",
+        "The same item within two hours",
+        needs={"times"},
+        traits={"not_audited"},
+    ),
     Method(
         "same-days",
         ".timed:SameDays",
@@ -182,13 +197,21 @@ _ENTRIES = (
         ".timed:SameSeasons",
         "Being active in the same half-years",
         needs={"times"},
+        traits={"not_audited"},
     ),
-    Method("timed-tastes", ".combined:TimedTastes", "Like tastes, at like times", needs={"times"}),
+    Method(
+        "timed-tastes",
+        ".combined:TimedTastes",
+        "Like tastes, at like times",
+        needs={"times"},
+        traits={"not_audited"},
+    ),
     Method(
         "timed-haunts",
         ".combined:TimedHaunts",
         "Meetings, and company in common",
         needs={"times"},
+        traits={"not_audited"},
     ),
     Method(
         "cohorts",

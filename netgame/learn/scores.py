@@ -4,10 +4,12 @@ Most are inner products of users' rows (`ProductScorer`), and the rest add such 
 (`WeightedSum`). The functions at the end scale the rows, whether those are sparse or dense.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from scipy import sparse
 
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.device_scores import DeviceScores, holds_all_pairs
-from netgame.data.ranking import MatrixScorer, Pairs, Scorer
+from netgame.data.ranking import MatrixScorer, Pairs, Scorer, upper_rows
 from netgame.data.table import Actions
 from netgame.limits import BLOCK_CELLS, memory_budget, row_blocks
 
@@ -207,6 +209,9 @@ class UserPair:
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self.combine(self.values[start:stop, None], self.values)
 
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self.combine(self.values[start:stop, None], self.values[start:])
+
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.combine(self.values[i], self.values[j])
 
@@ -235,6 +240,9 @@ class Saturated:
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self.of(self.scorer.rows(start, stop))
 
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self.of(upper_rows(self.scorer, start, stop))
+
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.of(self.scorer.pairs(i, j))
 
@@ -253,12 +261,18 @@ class WeightedSum:
     likely: Callable[[], np.ndarray] | None = None  # finds the cells of pairs that may score high
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        total = sum(weight * term.rows(start, stop) for weight, term in self.terms)
-        return np.round(np.asarray(total), _SUM_DECIMALS)
+        return self._total(lambda term: term.rows(start, stop))
+
+    def upper_rows(self, start: int, stop: int) -> np.ndarray:
+        return self._total(lambda term: upper_rows(term, start, stop))
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        total = sum(weight * term.pairs(i, j) for weight, term in self.terms)
-        return np.round(np.asarray(total), _SUM_DECIMALS)
+        return self._total(lambda term: term.pairs(i, j))
+
+    def _total(self, scores_of: Callable[[Scorer], np.ndarray]) -> np.ndarray:
+        parts = (np.multiply(scores_of(term), w, dtype=np.float64) for w, term in self.terms)
+        total = reduce(operator.iadd, parts)
+        return np.asarray(np.round(total, _SUM_DECIMALS, out=total))
 
 
 @dataclass(frozen=True, eq=False)
@@ -308,13 +322,14 @@ def precomputed(
 
 def root_mean_square(scorer: Scorer, users: int) -> float:
     """The typical size of a score between different users; from evenly spread rows, if many."""
-    strips = list(row_blocks(users, users))
-    if users > _ALL_ROWS_UP_TO:
-        starts = np.linspace(0, users - _STRIP_ROWS, _STRIPS).astype(int).tolist()
-        strips = [(start, start + _STRIP_ROWS) for start in starts]
+    if users <= _ALL_ROWS_UP_TO:
+        blocks = row_blocks(users, users, 5 * _CACHED_CELLS)
+        uppers = (np.triu(upper_rows(scorer, *block), 1).astype(np.float64) for block in blocks)
+        return float(np.sqrt(sum(np.vdot(one, one) for one in uppers) / comb(users, 2)))
+    starts = np.linspace(0, users - _STRIP_ROWS, _STRIPS).astype(int).tolist()
     total, rows = 0.0, 0
-    for start, stop in strips:
-        block = scorer.rows(start, stop).astype(np.float64)
+    for start in starts:
+        block = scorer.rows(start, start + _STRIP_ROWS).astype(np.float64)
         np.fill_diagonal(block[:, start:], 0)
         total, rows = total + float(np.vdot(block, block)), rows + len(block)
     return float(np.sqrt(total / (rows * (users - 1))))

@@ -1,12 +1,12 @@
 """The informed attacker, who knows some ties and learns from them what a tie looks like.
 
-It is a logistic regression on the table's features, the fixed sums of them, some baselines, and
-features of the known ties themselves. In those, a training pair's own tie is always left out.
+It is a logistic regression on the default's features, which starts from the default's weights, and
+on features of the known ties themselves. In those, a training pair's own tie is always left out.
 `probability.py` turns its scores into probabilities.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import comb
 from typing import ClassVar
@@ -15,29 +15,14 @@ import numpy as np
 from scipy import sparse
 
 from netgame.data.graph import Graph
-from netgame.data.ids import canonical_order, locate
+from netgame.data.ids import locate
 from netgame.data.ranking import Scorer, TopList, fill, graph_cells
 from netgame.errors import InputError, require_number
 from netgame.feedback import no_progress
 from netgame.io.given import given_graph
-from netgame.learn.baselines import AdamicAdar, Correlation, ResourceAllocation, TfIdf
-from netgame.learn.combined import (
-    Cohorts,
-    Context,
-    Ensemble,
-    Haunts,
-    Tastes,
-    TimedHaunts,
-    TimedTastes,
-)
+from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Blockwise, Cost, Estimator, Workspace
-from netgame.learn.features import (
-    FROM_FULL_TABLE,
-    FROM_VALUES,
-    LABELS,
-    OF_USERS,
-    Features,
-)
+from netgame.learn.features import Features
 from netgame.learn.neighbours import closest, normalised, within_two_steps
 from netgame.learn.probability import Examples, FromKnownTies, Probabilities, unseen_factor
 from netgame.learn.scores import (
@@ -52,23 +37,17 @@ from netgame.learn.scores import (
     scale_rows,
 )
 from netgame.learn.timed import SameDays
+from netgame.learn.training import Terms, ridge_logistic, standardised
 from netgame.options import option
 
 _LEAST_TIES = 5
-_MOST_PAIRS = 200_000  # non-ties beyond this many are sampled
+_LEADING_PAIRS, _OTHER_PAIRS = 3000, 50_000  # the non-ties that it learns from
 _LOOK_ALIKES = 20
-_SIMPLE: Mapping[Estimator, str] = {  # each with the label of the feature that is most like it
-    AdamicAdar(): LABELS["shared_items"],
-    ResourceAllocation(): LABELS["resource"],
-    TfIdf(): LABELS["rare_cosine"],
-    Correlation(): LABELS["correlation"],
-}
 _PRIOR_SPREAD = 0.04  # log-odds for each standard deviation of a feature
 _AMPLE_TIES = 500  # with fewer known ties the prior is narrower
-_FREE_SPREAD = 3.0  # the ensemble, and a feature that clearly beats it, are left free
+_FREE_SPREAD = 3.0  # the default's score, and a feature that clearly beats it, are left free
 _CLEAR_LEAD = 5.0  # over √ties: a smaller relative lead in average precision may be luck
 _FOLDS = 8
-_FLAT = 1e-7  # a feature that varies less holds only rounding
 
 # For probabilities.
 _TIES_FOR_A_CURVE, _TOP_FOR_A_CURVE = 100, 20_000  # the least known ties; the other pairs it sees
@@ -124,8 +103,8 @@ class Informed(Blockwise):
             )
 
     def cost(self, shape: tuple[int, int]) -> Cost:
-        costs = [Ensemble().cost(shape), *(each.cost(shape) for each in (*_SIMPLE, *self.extra))]
-        training = 2000.0 * min(_MOST_PAIRS + self.known.tie_count, shape[0] ** 2)
+        costs = [Ensemble().cost(shape), *(each.cost(shape) for each in self.extra)]
+        training = 2000.0 * min(2 * _OTHER_PAIRS + self.known.tie_count, shape[0] ** 2)
         return Cost(
             memory=training + max(cost.memory for cost in costs),
             operations=2 * sum(cost.operations for cost in costs),
@@ -136,37 +115,33 @@ class Informed(Blockwise):
         members = locate(self.known.users, users, "user", "the table")
         ties = _placed(self.known, members, len(users))
         members = np.arange(len(users)) if self.complete is False else members
-        i, j, counts = _training_pairs(members[canonical_order(users[members])], ties)
+        shared = Terms.of(workspace)
+        i, j, counts = _training_pairs(shared, members, ties)
         tied = ties[i, j] > 0
         if tied.all():
             raise InputError("Every pair of users is a known tie, so none is left to find.")
-        sums = _sums(workspace)
-        labels = _labelled_terms(sums) | _other_features(Features.of(workspace), members)
+        labels = {_as_seen(term, members): label for term, label in shared.labels.items()}
         scores = {term: term.pairs(i, j) for term in labels}
-        for estimator in dict.fromkeys((*_SIMPLE, *self.extra)):
-            scorer = workspace.fitted(estimator)
+        for scorer, label in shared.extra(self.extra).items():
             term, scores[term] = _standardised(scorer, scorer.pairs(i, j))
-            labels[term] = _SIMPLE.get(estimator) or getattr(estimator, "name", "extra")
+            labels[term] = label
         from_table = len(scores)
         if self.complete is False:
             scores.update(_graph_features(workspace, ties, i, j))
         else:
             scores.update(_look_alike_features(workspace, members, ties, i, j))
-        # A sum is one more feature. Its weight goes back to its terms, which are scored only once.
+        # The default's score is the first feature. Its weight goes back to its terms.
         terms = list(scores)
-        mixing = np.hstack([np.zeros((len(terms), len(sums))), np.eye(len(terms))])
-        for column, one in enumerate(sums):
-            for weight, term in one.terms:
-                mixing[terms.index(term), column] += weight
+        mixing = shared.mixing(len(terms))
         features = np.column_stack([scores.pop(term) for term in terms]) @ mixing
         of_ties = features[tied]
-        coefficients = _coefficients(features, tied, counts)
+        coefficients = ridge_logistic(features, tied, counts, _priors(features, tied, counts))[0]
         weighted = tuple(zip(mixing @ coefficients, terms, strict=True))
         left_out = partial(np.dot, of_ties, coefficients)
         if self.complete is False:
             halves = weighted[:from_table], weighted[from_table:]
             left_out = partial(_left_out_alone, workspace, *halves, ties, left_out().mean())
-        likely = partial(_likely_pairs, workspace, ties)
+        likely = partial(_likely_pairs, shared, ties)
         parts = tuple((labels.get(term, "known ties"), weight, term) for weight, term in weighted)
         return InformedFit(
             weighted, likely, parts, settings=self, ties=ties, members=members, left_out=left_out
@@ -269,78 +244,41 @@ class _Unknown:
 
 
 def _training_pairs(
-    members: np.ndarray, ties: sparse.csr_array
+    terms: Terms, members: np.ndarray, ties: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(i, j, how many pairs each stands for): every known tie, and non-ties or a sample."""
-    size = len(members)
-    total = size * (size - 1) // 2
-    if total <= _MOST_PAIRS:
-        a, b = np.triu_indices(size, 1)
-        return members[a], members[b], np.ones(total)
-    rng = np.random.default_rng(0)
-    a = rng.integers(size, size=_MOST_PAIRS)
-    i, j = members[a], members[(a + rng.integers(1, size, size=_MOST_PAIRS)) % size]
-    untied = ties[i, j] == 0
-    first, second = sparse.triu(ties).nonzero()
-    counts = np.repeat([1.0, total / _MOST_PAIRS], [len(first), untied.sum()])
-    return np.append(first, i[untied]), np.append(second, j[untied]), counts
+    i, j, counts = terms.sample(members, _LEADING_PAIRS, _OTHER_PAIRS)
+    untied, (first, second) = ties[i, j] == 0, sparse.triu(ties).nonzero()
+    counts = np.r_[np.ones(len(first)), counts[untied]]
+    return np.r_[first, i[untied]], np.r_[second, j[untied]], counts
 
 
-def _coefficients(features: np.ndarray, tied: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Logistic weights, held near zero except for the first feature and the best single one.
-
-    It overwrites `features`.
-    """
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import average_precision_score
-
-    merits = np.array([average_precision_score(tied, x, sample_weight=counts) for x in features.T])
+def _priors(features: np.ndarray, tied: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """They hold the weights near zero, except for the first feature and the best single one."""
+    merits = np.array([_average_precision(one[tied], one, counts) for one in features.T])
     priors = np.full(len(merits), _PRIOR_SPREAD * min(1, np.sqrt(tied.sum() / _AMPLE_TIES)))
     priors[0] = _FREE_SPREAD
     if merits.max() > merits[0] * (1 + _CLEAR_LEAD / np.sqrt(tied.sum())):
         priors[merits == merits.max()] = _FREE_SPREAD
-    spreads = features.std(axis=0)
-    factors = priors * reciprocal(spreads * (spreads > _FLAT))
-    model = LogisticRegression(solver="newton-cholesky", tol=1e-7)
-    features -= features.mean(axis=0)
-    features *= factors
-    model.fit(features, tied, sample_weight=counts)
-    return np.asarray(model.coef_[0] * factors)
+    return priors
 
 
-def _sums(workspace: Workspace) -> list[NamedSum]:
-    """The fixed sums that apply to this table, the ensemble first."""
-    sums: list[Estimator] = [Ensemble(), Tastes(), Haunts()]
-    if workspace.has_times:
-        sums += [TimedTastes(), TimedHaunts(), Cohorts()]
-    if not workspace.lacks("context"):
-        sums.append(Context())
-    return [workspace.fitted(one) for one in sums]
+def _average_precision(of_ties: np.ndarray, of_all: np.ndarray, counts: np.ndarray) -> float:
+    levels, order = np.sort(-of_ties), np.argsort(-of_all)
+    guessed = counts[order].cumsum()[(-of_all[order]).searchsorted(levels, "right") - 1]
+    return float(np.mean(levels.searchsorted(levels, "right") / guessed))
 
 
-def _labelled_terms(sums: list[NamedSum]) -> dict[Scorer, str]:
-    """The sums' terms. One without a label of its own adds up several features of users."""
-    labels = {term: label for one in sums for label, _, term in one.parts}
-    return {term: labels.get(term, "sociability") for one in sums for _, term in one.terms}
-
-
-def _other_features(features: Features, members: np.ndarray) -> dict[Scorer, str]:
-    """The features from the table's values, of which the sums use only some, with their labels."""
-    if features.is_full:
-        return {features.pair(name): LABELS[name] for name in FROM_FULL_TABLE}
-    terms = {features.pair(name): LABELS[name] for name in FROM_VALUES}
-    for name in OF_USERS:
-        # A weight says nothing about values beyond those that it was learned on.
-        values = features.user(name)
-        seen = values.clip(values[members].min(), values[members].max())
-        terms[UserPair(seen)] = LABELS[name]
-        terms[UserPair(seen, lambda a, b: np.abs(a - b))] = "similar habits"
-    return terms
+def _as_seen(term: Scorer, members: np.ndarray) -> Scorer:
+    """A weight says nothing about users' values beyond those that it was learned on."""
+    if not isinstance(term, UserPair):
+        return term
+    seen = term.values[members]
+    return replace(term, values=term.values.clip(seen.min(), seen.max()))
 
 
 def _standardised(scorer: Scorer, scores: np.ndarray) -> tuple[Scorer, np.ndarray]:
-    spread = float(np.std(scores, dtype=np.float64)) if np.ptp(scores) else 0.0
-    term = Saturated(scorer, spread, float(np.median(scores)))
+    term = standardised(scorer, scores)
     return term, term.of(scores)
 
 
@@ -351,11 +289,10 @@ def _placed(known: Graph, members: np.ndarray, users: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(cells.nnz), ends), shape=(users, users))
 
 
-def _likely_pairs(workspace: Workspace, ties: sparse.csr_array) -> np.ndarray:
-    """The cells of close matches, and of users near each other along known ties."""
+def _likely_pairs(terms: Terms, ties: sparse.csr_array) -> np.ndarray:
+    """The cells of the default's likely pairs, and of users near each other along known ties."""
     near = within_two_steps(normalised(ties))
-    features = Features.of(workspace)
-    return graph_cells(sum([features.neighbours, *features.graphs(), near + near.T]))
+    return np.r_[terms.likely(), graph_cells(near + near.T)]
 
 
 # If all ties among some users are known: what they suggest about users who resemble those.

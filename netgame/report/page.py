@@ -29,6 +29,8 @@ def describe_method(name: str) -> str:
         return "Tries to undo the protection first"
     if name.endswith((", reversed", ", substitutes")):
         return "For friends who act unalike"
+    if name == "calibrated":
+        return "Fitted to the ties among other users, as by one who has studied a like platform"
     if name == "released ties":
         return "The published ties, taken at face value"
     return METHODS[name].summary if name in METHODS else ""

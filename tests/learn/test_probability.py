@@ -36,7 +36,7 @@ def world():
 
 @pytest.fixture(autouse=True)
 def sampled_non_ties(monkeypatch):
-    monkeypatch.setattr(supervised, "_MOST_PAIRS", 4000)
+    monkeypatch.setattr(supervised, "_OTHER_PAIRS", 4000)
 
 
 def share_of(graph, share):

@@ -39,7 +39,7 @@ def world():
 @pytest.fixture
 def few_pairs(monkeypatch):
     """Training on a sample of the non-ties, which is quicker."""
-    monkeypatch.setattr(supervised, "_MOST_PAIRS", 5000)
+    monkeypatch.setattr(supervised, "_OTHER_PAIRS", 4000)
 
 
 def outside(estimator, workspace, ties):
@@ -85,7 +85,8 @@ def test_known_users_are_matched_by_id(world):
 def test_sampling_the_non_ties_changes_little(world, monkeypatch):
     workspace, known, ties = world
     exact = outside(Informed(known=known), workspace, ties)
-    monkeypatch.setattr(supervised, "_MOST_PAIRS", 3000)
+    monkeypatch.setattr(supervised, "_LEADING_PAIRS", 300)
+    monkeypatch.setattr(supervised, "_OTHER_PAIRS", 2000)
     assert outside(Informed(known=known), workspace, ties) == pytest.approx(exact, rel=0.1)
 
 
