@@ -114,10 +114,11 @@ class Attacker:
             return None, {}
         workspace = self.workspace(view.data, view.logged)
         noise_aware = {one.name: one for one in noise_aware_estimators(workspace, view.card)}
-        chosen = {**self._panel(workspace, view), **noise_aware, **(extra or {})}
+        chosen = {**self._panel(workspace, view), **noise_aware}
         if self.estimators is None and not self.quick:
             truth, seed = self.board.everyone.truth, self.board.seed
             chosen[Calibrated.name] = Calibrated(truth, seed, tuple(noise_aware.values()))
+        chosen |= extra or {}
         unmet = panel.unmet(workspace, chosen)
         asked = {**(self.estimators or {}), **(extra or {})}
         self.board.skipped |= {name + label: unmet[name] for name in unmet if name in asked}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import comb
 
 import numpy as np
+from scipy.special import expit, logit
 
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import ListingScorer, Pairs, Scorer, cells_of, graph_cells, top_pairs
@@ -37,9 +38,9 @@ _OF_TIMES = (
     *("meetings", "close_meetings", "meeting_circle"),
     *("months", "seasons", "joined_together", "both_recent"),
 )
-_LEADING = 50_000  # pairs
+_LEADING = 200_000  # pairs
 _FLAT = 1e-6  # a feature that varies less holds only rounding
-_TOLERANCE = 1e-6
+_STEPS, _TOLERANCE = 100, 1e-3  # of Newton's method; the fall in the loss that is still expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +108,9 @@ class Terms:
     @classmethod
     def _computed(cls, workspace: Workspace) -> "Terms":
         users, features = workspace.shape[0], Features.of(workspace)
+        has_records = workspace.actions.entries > 0 and is_sparse(workspace)
         with quietly():
-            ranking = workspace.fitted(Auto() if is_sparse(workspace) else Ensemble())
+            ranking = workspace.fitted(Auto() if has_records else Ensemble())
         leading = top_pairs(ranking, workspace.actions.users, _LEADING)[:2]
         pairs: EveryPair | SomePairs = EveryPair(users, keeps=True)
         if not can_keep(users):
@@ -146,15 +148,34 @@ def ridge_logistic(
     """The weights and the intercept of the log-odds of a tie. Each row stands for `counts` pairs.
 
     A prior is the usual size of a weight, in log-odds for each standard deviation of its feature.
+    An audit makes up to a hundred such fits, for which scikit-learn takes three times as long.
     """
-    from sklearn.linear_model import LogisticRegression
-
-    means, spreads = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
+    means = features.mean(axis=0)
+    design = np.column_stack([features - means, np.ones(len(tied))])
+    spreads = np.sqrt(np.einsum("pk,pk->k", design, design)[:-1] / len(tied))
     factors = priors * reciprocal(spreads * (spreads > _FLAT))
-    model = LogisticRegression(solver="newton-cholesky", tol=_TOLERANCE)
-    model.fit((features - means) * factors, tied, sample_weight=counts)
-    weights = model.coef_[0] * factors
-    return weights, float(model.intercept_[0] - means @ weights)
+    design[:, :-1] *= factors
+    rough, ridge = design.astype(np.float32), np.r_[np.ones(len(priors)), 1e-6]
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = design @ weights
+        misfits = np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))) - tied * odds
+        return counts @ misfits + ridge @ weights**2 / 2, odds
+
+    weights = np.r_[np.zeros(len(priors)), logit(np.average(tied, weights=counts))]
+    value, odds = loss(weights)
+    for _ in range(_STEPS):
+        chances = expit(odds)
+        gradient = (counts * (chances - tied)) @ design + ridge * weights
+        curvatures = counts * chances * (1 - chances) + 1e-12
+        rooted = rough * np.sqrt(curvatures, dtype=np.float32)[:, None]
+        step = np.linalg.solve(rooted.T @ rooted + np.diag(ridge), gradient)
+        while (found := loss(weights - step))[0] > value:
+            step /= 2
+        weights, (value, odds) = weights - step, found
+        if abs(gradient @ step) < _TOLERANCE:
+            break
+    return weights[:-1] * factors, float(weights[-1] - means @ (weights[:-1] * factors))
 
 
 def _apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import netgame as ng
-from netgame.audit import evaluate as evaluation, significance
+from netgame.audit import significance
 from netgame.audit.evaluate import evaluate
 from netgame.audit.exposure import find_exposure
 from netgame.audit.scope import Scope
@@ -31,7 +31,7 @@ def judge(graph, scores, members=None, activity=None, resamples=0):
 @pytest.mark.parametrize("levels", [0, 2, 10, 1e6])
 @pytest.mark.parametrize("share", [1.0, 0.7])
 def test_metrics_equal_scikit_learns(levels, share, monkeypatch):
-    monkeypatch.setattr(evaluation, "row_blocks", lambda rows, _: [(0, 7), (7, 50), (50, rows)])
+    monkeypatch.setattr("netgame.data.condensed._CELLS_AT_ONCE", 1000)
     graph, scores = case(90, levels, seed=1)
     members = np.random.default_rng(2).random(90) < share
     inside = np.triu(np.outer(members, members), 1)

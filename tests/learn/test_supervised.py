@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 import netgame as ng
@@ -15,6 +16,7 @@ from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Workspace
 from netgame.learn.scores import SparseScores
 from netgame.learn.supervised import Informed, held_out
+from netgame.learn.training import ridge_logistic
 from tests.learn.timed_platform import timed_platform
 
 USERS, KNOWN = 300, 100
@@ -73,6 +75,17 @@ def test_the_contributions_add_up_to_the_score_and_name_what_tells(world):
     parts = fit.contributions(i, j)
     np.testing.assert_allclose(sum(parts.values()), fit.pairs(i, j), atol=1e-5)
     assert max(parts, key=lambda name: parts[name].mean()) == "extra" and "known ties" in parts
+
+
+def test_the_regression_is_that_of_scikit_learn():
+    random = np.random.default_rng(0)
+    features, counts = random.normal(3, [1, 5, 0.1], (500, 3)), random.uniform(1, 9, 500)
+    tied, priors = features[:, 0] + random.logistic(size=500) > 5, np.array([3, 0.1, 0.5])
+    weights, intercept = ridge_logistic(features, tied, counts, priors)
+    scaled = features * priors / features.std(axis=0)
+    oracle = LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(scaled, tied, counts)
+    expected = oracle.decision_function(scaled)
+    np.testing.assert_allclose(features @ weights + intercept, expected, atol=1e-3)
 
 
 def test_known_users_are_matched_by_id(world):
