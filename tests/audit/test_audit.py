@@ -45,10 +45,8 @@ def test_ties_that_an_estimator_was_not_given_change_none_of_its_scores(platform
     mixed = np.where(np.outer(known, known), platform.graph.to_numpy(), other)
     for truth in (platform.graph, ng.Graph(mixed, platform.graph.users)):
         seen.append([])
-        assert (
-            "informed"
-            in ng.audit_ties(platform.actions, truth, explain=False).informed_attacker.figures
-        )
+        audit = ng.audit_ties(platform.actions, truth, estimators=["auto"], explain=False)
+        assert "informed" in audit.informed_attacker.figures
     np.testing.assert_array_equal(*seen)
 
 
