@@ -41,7 +41,10 @@ def init(
     ] = "sum",
     threshold_delta: Annotated[
         float,
-        typer.Option(help="With gaussian: delta to set aside for choosing items or periods."),
+        typer.Option(
+            help="With gaussian: delta to set aside for choosing items or periods; by default a "
+            "quarter, if the first release chooses any."
+        ),
     ] = 0,
     as_json: Json = False,
 ) -> None:
@@ -50,8 +53,7 @@ def init(
     \b
     Examples:
       netgame ledger init budget.json --epsilon 3 --delta 1e-6
-      netgame ledger init budget.json --epsilon 3 --delta 1e-6 --accounting gaussian \\
-        --threshold-delta 2e-7
+      netgame ledger init budget.json --epsilon 3 --delta 1e-6 --accounting gaussian
     """
     from netgame.privacy.ledger import Ledger
 
@@ -85,6 +87,9 @@ def _show(state: "LedgerState", as_json: bool) -> None:
             "Gaussian accounting: epsilons do not simply add. What remains is the most that one "
             "more Gaussian release may cost."
         )
+    elif state.budget.delta and not charges:
+        lines.append("Epsilons add up, and so do deltas: give each release only a part of both.")
+    if state.threshold_delta:
         lines.append(
             f"Set aside for choosing items or periods privately: delta {thresholds['budget']:g}, "
             f"of which {thresholds['spent']:g} is spent."
@@ -177,8 +182,11 @@ def statement(
             if bound["rests_on"] == "budget"
             else "what has a guarantee here"
         )
+        guess = f'between two inputs that differ in one unit "{bound["unit"]}"'
+        if bound["unit"] == "person":
+            guess = "whether one person's data was used"
         lines.append(
-            f"From {basis}, an attacker who guesses at one {bound['unit']} "
+            f"From {basis}, an attacker who guesses {guess} "
             f"{bound_in_words(bound['right'])}; a coin gets 50%."
         )
     if record["concerns"]:

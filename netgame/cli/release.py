@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from netgame.privacy.card import Card
     from netgame.privacy.id_lists import ItemTable
     from netgame.privacy.mechanism import Mechanism
+    from netgame.privacy.request import Request
 
 release = typer.Typer(no_args_is_help=True, help="Publish data with a stated privacy guarantee.")
 
@@ -283,10 +284,13 @@ def _dry_run(
     has_lists = users is not None and (items is not None or source.kind == "graph")
     needs_input = source.kind == "game" or not has_lists
     reading: dict[str, Any] = {"flags": [], "dropped": {}, "refusal": None}
+    request = None
     if needs_input or all(part.path.exists() for part in source.parts.values()):
         source, read, reading = _tried_reading(source, items, item_table, settings)
-    if needs_input:
-        request = Request.of(source.joined(read), users, items, flags.ids_are_public, item_table)
+        if needs_input or (flags.label and settings):
+            data = source.joined(read)
+            request = Request.of(data, users, items, flags.ids_are_public, item_table)
+    if needs_input and request:
         facts, needs_ids = request.facts, not (request.listed or request.ids_are_public)
     else:
         facts, needs_ids = facts_of(users, items, item_table), False
@@ -298,6 +302,8 @@ def _dry_run(
             head, tail = _input_words(card, source), _output_words(card, flags, source)
             shown["command"] = command_line(head, choice.mechanism, tail)
             shown |= ledger_answer(card, Ledger(flags.ledger) if flags.ledger else None)
+            if request and settings and not options.get("truth"):  # read as the release would
+                shown |= _label_answer(request, choice.mechanism, flags)
             shown["delta_warning"] = delta_caveat(card)
     record: dict[str, Any] = {"dry_run": True, "options": choices, "needs_public_ids": needs_ids}
     advice = ""
@@ -310,6 +316,22 @@ def _dry_run(
         record = plan_release(settings, facts).card.to_record() | record
     text = describe_preview(choices, needs_ids) + advice + describe_reading(reading)
     show_result(flags.as_json, record, text)
+
+
+def _label_answer(
+    request: "Request", mechanism: "Mechanism", flags: ReleaseFlags
+) -> dict[str, Any]:
+    """Whether a label that was used before makes this a free rerun, or has it refused."""
+    from netgame.privacy.ledger import Ledger
+    from netgame.privacy.pseudonyms import given_key
+    from netgame.privacy.publish import Output
+    from netgame.privacy.reruns import origin_of, rerun_answer
+
+    if not (flags.ledger and flags.label):
+        return {}
+    key = given_key(flags.reuse_key) if flags.reuse_key else None
+    origin = origin_of(flags.label, request, mechanism, flags.pseudonyms or key is not None, key)
+    return rerun_answer(Ledger(flags.ledger), flags.label, origin, Output(flags.out or "release"))
 
 
 def _tried_reading(

@@ -41,7 +41,9 @@ def describe_preview(options: list[dict[str, Any]], needs_ids: bool) -> str:
             lines.append(f"  WARNING: {option['delta_warning']}")
         if option["ledger_refusal"]:
             lines.append(f"  WARNING: the ledger would refuse this. {option['ledger_refusal']}")
-        if left := option["ledger_remaining"]:
+        if option.get("rerun"):
+            lines.append("  A rerun: it would give back this label's release, and cost nothing.")
+        elif left := option["ledger_remaining"]:
             lines.append(
                 "  The ledger would keep epsilon {epsilon:.4g}, delta {delta:g}.".format(**left)
             )

@@ -32,8 +32,8 @@ def bound_of_releases(cards: Sequence[Card]) -> float:
 
 def bound_of_budget(state: LedgerState) -> float:
     """The same from all that a ledger can ever allow, however each release is chosen."""
-    if state.accounting == "gaussian":
-        return _share_right(state.most_mu_squared, [], float(state.threshold_delta))
+    if state.accounting == "gaussian" or state.adds_gaussians:
+        return _share_right(state.most_mu_squared, [], float(state.most_threshold_delta))
     return _share_right(0, [float(state.budget.epsilon)], float(state.budget.delta))
 
 

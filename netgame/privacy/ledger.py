@@ -34,6 +34,7 @@ _EXACT = Context(prec=1000)  # the digits of all floats span fewer than 700 plac
 _UPWARD = Context(prec=40, rounding=ROUND_CEILING)
 _ACCOUNTINGS = ("sum", "gaussian")
 _LISTLESS_UNIT = "person"  # its guarantee depends on no list of ids
+_GAUSSIAN_ONLY = ("actions", "person")  # the input and unit for which netgame has no other noise
 _ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 
@@ -75,7 +76,8 @@ class Ledger(Shown):
             accounting: "sum", which adds epsilons and deltas, or "gaussian", which composes
                 Gaussian releases exactly and so fits more of them into the budget.
             threshold_delta: Under "gaussian", the part of δ that is set aside for releases that
-                choose their items or periods privately.
+                choose their items or periods privately. By default a quarter is, if the first
+                release does so.
         """
         budget = Amount.of(epsilon, delta)
         require_number("threshold_delta", threshold_delta, least=0)
@@ -142,6 +144,21 @@ def pay(
             "under. Its total holds only if they were the same for every release."
         )
     return state
+
+
+def strands_epsilon(ledger: Ledger, card: Card) -> bool:
+    """`Ledger.check`, with a warning if the release would leave ε that no other could spend."""
+    state = ledger.check(card)
+    if not (card.formal and state.adds_gaussians):
+        return False
+    left = state.remaining
+    if is_stranded := bool(left.epsilon and not left.delta):
+        log.warning(
+            f"This release takes all the delta of {ledger.path}. Every further release needs some, "
+            f"so the rest, epsilon {_text(left.epsilon)}, could never be spent. To release "
+            f"again later, divide this {option('delta')} by the number of releases."
+        )
+    return is_stranded
 
 
 def note_copy(ledger: Ledger, token: str | None, copy: "Copy") -> None:
@@ -368,7 +385,7 @@ class LedgerState:
             raise InputError(f"{gaussian} needs a {option('delta')} above 0, such as 1e-6.")
         if self.threshold_delta and self.accounting != "gaussian":
             raise InputError(f"{aside} applies only to {gaussian}. Give that, or leave it out.")
-        if self.threshold_delta > min(self.budget.delta / 2, self.budget.epsilon / 4):
+        if self.threshold_delta > self._threshold_limit:
             raise InputError(
                 f"{aside} is {_text(self.threshold_delta)}, which leaves too little of the budget "
                 "for the noise. Give at most half of delta, and a quarter of epsilon."
@@ -396,9 +413,19 @@ class LedgerState:
 
     @property
     def most_mu_squared(self) -> float:
-        """Under Gaussian accounting, the largest sum of μ² that the budget allows."""
+        """The largest sum of μ² that the budget allows Gaussian releases."""
         limit = self._for_noise
         return math.nextafter(least_float(lambda total: not _fits(Decimal(total), **limit), 1.0), 0)
+
+    @property
+    def adds_gaussians(self) -> bool:
+        """Whether epsilons are added, and yet only Gaussian noise is admitted."""
+        return self.accounting == "sum" and (self.input, self.unit) == _GAUSSIAN_ONLY
+
+    @property
+    def most_threshold_delta(self) -> Decimal:
+        """The largest sum of the cards' `threshold_delta` that a bound must allow for."""
+        return self.budget.delta if self.adds_gaussians else self.threshold_delta
 
     @property
     def thresholds_spent(self) -> Decimal:
@@ -420,6 +447,10 @@ class LedgerState:
     def _mu_squared(self) -> Decimal:
         costs = (charge.mu_squared for charge in self.charges if charge.mu_squared)
         return reduce(_UPWARD.add, costs, Decimal(0))
+
+    @property
+    def _threshold_limit(self) -> Decimal:
+        return min(self.budget.delta / 2, self.budget.epsilon / 4)
 
     @property
     def _for_noise(self) -> dict[str, float]:
@@ -476,9 +507,15 @@ class LedgerState:
         cost = Amount.of(card.epsilon, card.delta)
         charge = Charge(**vars(entry), cost=cost, id_lists=id_lists)
         if self.accounting == "gaussian":
-            thresholds = self._thresholds_of(card)
+            thresholds = _decimal(card.parameters.get("threshold_delta", 0))
             charge = replace(charge, mu_squared=_mu_squared_of(card), threshold_delta=thresholds)
         after = replace(self, input=card.input, unit=card.unit, charges=(*self.charges, charge))
+        if after.adds_gaussians:
+            _require_gaussian(card)
+        if charge.threshold_delta and not self.charges and not self.threshold_delta:
+            after = after._setting_aside(charge.threshold_delta)
+        if after.thresholds_spent > after.threshold_delta:
+            raise self._threshold_refusal(charge.threshold_delta)
         if not after._is_within_budget:
             raise BudgetError(
                 f"This release costs {cost}, and the ledger has {self.remaining} left. "
@@ -486,11 +523,19 @@ class LedgerState:
             )
         return after
 
-    def _thresholds_of(self, card: Card) -> Decimal:
-        needed = _decimal(card.parameters.get("threshold_delta", 0))
+    def _setting_aside(self, needed: Decimal) -> "LedgerState":
+        """With δ set aside at the first charge: for later releases too, if this one leaves room.
+
+        No answer has been seen yet, so the limit is still fixed in advance.
+        """
+        if needed > self._threshold_limit:
+            return self
+        ample = max(needed, min(self.budget.delta / 4, self.budget.epsilon / 100))
+        roomy = replace(self, threshold_delta=ample)
+        return roomy if roomy._is_within_budget else replace(self, threshold_delta=needed)
+
+    def _threshold_refusal(self, needed: Decimal) -> BudgetError | InputError:
         left = _EXACT.subtract(self.threshold_delta, self.thresholds_spent)
-        if needed <= left:
-            return needed
         refusal = (
             "This release chooses its items or periods privately, which takes a delta of "
             f"{_text(needed)} beside its Gaussian noise. The ledger has {_text(left)} left for "
@@ -498,14 +543,14 @@ class LedgerState:
             "any range of periods."
         )
         if self.threshold_delta:
-            raise BudgetError(refusal)
-        raise InputError(
+            return BudgetError(refusal)
+        return InputError(
             f"{refusal} A ledger that is started with {option('threshold_delta')} sets some aside."
         )
 
     def _advice(self, cost: Amount) -> str:
         left = self.remaining
-        if not left.epsilon:
+        if not left.epsilon or (self.adds_gaussians and not left.delta):
             return "The budget is used up: reuse a release that was already paid for."
         if cost.delta and not left.delta:
             return "Use a mechanism that needs no delta, such as Laplace noise."
@@ -579,6 +624,17 @@ def _difference(first: Origin, second: Origin) -> str | None:
 def _threshold_cost(delta: Decimal) -> Amount:
     """What thresholds that fail with this chance in all add to a guarantee."""
     return Amount(_EXACT.multiply(2, delta), delta)
+
+
+def _require_gaussian(card: Card) -> None:
+    """Refuse what would break a statement's bound, which takes all the noise to be Gaussian."""
+    mu, epsilon, delta = card.gaussian_mu, card.epsilon or 0, card.delta or 0
+    is_gaussian = mu is not None and gaussian_holds(epsilon, delta, mu**2)
+    if not is_gaussian or card.parameters.get("threshold_delta", 0) > delta:
+        raise InputError(
+            "A ledger of a table under the unit person takes only Gaussian noise that gives the "
+            "card's epsilon and delta. Nothing was charged. Use totals or synthetic."
+        )
 
 
 def _mu_squared_of(card: Card) -> Decimal:

@@ -91,6 +91,8 @@ def write_release(
     output = Output(folder, format, key, ledger=release._ledger)
     if release.is_rerun:
         output.give_back(release.card.charge)
+        if release.key is not None and not output.key_file.exists():  # the first file has gone
+            output.write_key(release.key)
     else:
         with quietly(), output.opened(release.card, release.key is not None) as scratch:
             with output.reserved(release, scratch):
@@ -201,8 +203,7 @@ class Output:
         with tempfile.TemporaryFile(dir=scratch.parent) as holder:
             self._allocate(holder.fileno(), size)
             if made.key is not None:
-                pairs = {"user": made.key.index, "pseudonym": made.key.to_numpy()}
-                write_frame(pd.DataFrame(pairs), self.key_file)
+                self.write_key(made.key)
             try:
                 yield
             except BaseException:
@@ -228,6 +229,11 @@ class Output:
         card = write_paid(write_into, scratch)
         self._note(card, scratch, made.key is not None)
         return Release(made.data, card, made.key)
+
+    def write_key(self, key: pd.Series) -> None:
+        """Write each user's pseudonym to a new file outside the folder."""
+        self._check_key_file()
+        write_frame(pd.DataFrame({"user": key.index, "pseudonym": key.to_numpy()}), self.key_file)
 
     def give_back(self, token: str | None) -> None:
         """Copy here the ledger's release with this token, and its key, unless they are here."""

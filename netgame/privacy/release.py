@@ -28,7 +28,7 @@ from netgame.privacy.accuracy import (
 )
 from netgame.privacy.card import Card
 from netgame.privacy.id_lists import ItemTable, graph_on, refuse_own_column
-from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay
+from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay, strands_epsilon
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
 from netgame.privacy.mechanisms.counts_by_keys import CountsByKeys
 from netgame.privacy.pseudonyms import (
@@ -306,9 +306,8 @@ def _prepare(
                 "No release of real users' actions can hide a user. "
                 f"{mechanism_option('synthetic', unit='person')} releases made-up players instead."
             )
-    if ledger is not None:
-        ledger.check(card)
-    seems_right = request.lists_seem_right(card)
+    strands = ledger is not None and strands_epsilon(ledger, card)
+    seems_right = request.lists_seem_right(card) and not strands
     if any(map(is_mostly_dropped, request.as_read.values())):
         advice = "--dry-run proposes flags for reading it", "Check the keywords for reading it"
         log.warning(f"Much of the input was dropped. {spelled(*advice)}.")

@@ -21,6 +21,7 @@ from netgame.data.graph import Graph
 from netgame.data.parts import SplitRecords
 from netgame.data.records import Records
 from netgame.data.table import Actions
+from netgame.errors import InputError
 from netgame.feedback import log, quietly
 from netgame.io.given import given_graph
 from netgame.io.locks import holding
@@ -44,6 +45,8 @@ def origin_of(
     """
     given = mechanism.given()
     truth = given.pop("truth", None)
+    if procedure_for(request.facts.input, mechanism.name).units.keys() == {mechanism.unit}:
+        del given["unit"]  # naming the only one changes nothing
     # Defaults are left out, so that a setting which a later netgame adds changes no origin.
     settings = {"mechanism": mechanism.name} | {
         flag(name).removeprefix("--"): value
@@ -138,12 +141,25 @@ def first_release(ledger: Ledger, earlier: list[Entry], output: Output | None) -
     return replace(again, is_rerun=True, _ledger=ledger)
 
 
+def rerun_answer(ledger: Ledger, label: str, origin: Origin, output: Output) -> dict[str, Any]:
+    """What a label changes in a dry run's `ledger_answer`: a refusal, a free rerun, or nothing."""
+    try:
+        state = ledger.read()
+        earlier = state.earlier(label, origin)
+    except InputError as error:
+        return {"ledger_refusal": str(error), "ledger_remaining": None}
+    if not any(saved_copies(ledger, earlier, output)):
+        return {}
+    return {"ledger_refusal": None, "ledger_remaining": state.remaining.to_floats(), "rerun": True}
+
+
 @contextmanager
 def one_at_a_time(ledger: Ledger, label: str) -> Iterator[None]:
     """Wait for any other run under this label, whose bytes this one can then give back.
 
     Where a folder cannot be locked, both runs may draw. Both are then charged.
     """
+    ledger.read()  # a path that holds no ledger is refused, and gets no lock
     real = ledger.path.resolve()
     lock = real.with_name(f".{real.name}.{zlib.crc32(label.encode()):08x}.lock")
     if lock.exists():

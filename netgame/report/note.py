@@ -259,10 +259,13 @@ def guarantee_in_words(card: Mapping[str, Any]) -> str:
         return "This release carries no guarantee of privacy. Treat it as personal data."
     with quietly(logging.ERROR):  # an old card's correction has its own paragraph
         right = bound_of_releases([Card.from_record(card)])
+    differ = "that differ in one such unit"
+    if card["unit"] == "person":  # replacing a person is easier to notice
+        differ = "that are the same, except that one lacks a person"
     return (
         f"Differential privacy with epsilon {card['epsilon']:.15g} and delta {card['delta']:.15g}, "
-        f'for the unit "{card["unit"]}". Take two equally likely versions of the data that differ '
-        "in one such unit. Whoever must tell from this release alone which was used "
+        f'for the unit "{card["unit"]}". Take two equally likely versions of the data '
+        f"{differ}. Whoever must tell from this release alone which was used "
         f"{bound_in_words(right)}, by any method; a coin gets 50%."
     )
 

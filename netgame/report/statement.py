@@ -230,11 +230,12 @@ def _parts(
         _texts("period", period, len(cards)),
         _texts("recipient", recipient, len(cards)),
     )
-    parts = []
+    draws = [card.charge or card for card in cards]  # one draw may be saved in two formats
+    parts: list[_Part] = []
     for place, (folder, card) in enumerate(zip(map(Path, folders), cards, strict=True)):
-        if cards.index(card) < place:
+        if (first := draws.index(draws[place])) < place:
             raise InputError(
-                f"{folder} holds the same release as {folders[cards.index(card)]}. Give it once, "
+                f"{folder} holds the same release as {folders[first]}. Give it once, "
                 f"and name all who get it in its {option('recipient')}."
             )
         if place not in found and is_auditable(card.input, card.mechanism):
@@ -243,7 +244,8 @@ def _parts(
                 f"the audit's folder with {option('audit')}."
             )
         verify_release(card, folder / str(card.file))
-        charge = _charge_for(card, state, folder) if state and card.formal else None
+        taken = [one.charge for one in parts]
+        charge = _charge_for(card, state, folder, taken) if state and card.formal else None
         number = place + 1 if len(cards) > 1 else None
         file, audit = found.get(place, (None, _NO_AUDIT))
         parts.append(
@@ -290,7 +292,8 @@ def _bound(cards: list[Card], state: LedgerState | None, planned: bool) -> dict[
         right, basis = bound_of_releases(formal), "releases"
         thresholds = sum(card.parameters.get("threshold_delta", 0) for card in formal)
     elif state is not None:
-        right, basis, thresholds = bound_of_budget(state), "budget", float(state.threshold_delta)
+        right, basis = bound_of_budget(state), "budget"
+        thresholds = float(state.most_threshold_delta)
     else:
         raise InputError(
             "Where a release may have been chosen after seeing another, only their budget bounds "
@@ -399,6 +402,11 @@ def _concerns(card: Mapping[str, Any], audit: Mapping[str, Any]) -> list[str]:
         concerns.append("There is no guarantee. The only evidence is what the audit measured.")
     if correction := correction_of(card):
         concerns.append(f"The card needs a correction. {correction}")
+    if card["unit"] == "person" and card["ids"] == "from input":
+        concerns.append(
+            "Its list of ids was taken from the input. The bound does not hold for a person "
+            "without whom that list would differ, such as the only one to have an item."
+        )
     if found["leak_found"] and not found["presence"]:
         grade = "" if found["grade"] in (None, "none") else f" It is graded {found['grade']}."
         concerns.append(f"The audit found a leak.{grade}")
@@ -477,12 +485,16 @@ def _budget(state: LedgerState, parts: list[_Part]) -> dict[str, Any]:
     return floats | {"accounting": state.accounting, "charge": charge}
 
 
-def _charge_for(card: Card, state: LedgerState, folder: Path) -> int:
-    """The place of the release's charge. That came before the file, and so holds no hash of it."""
+def _charge_for(card: Card, state: LedgerState, folder: Path, taken: list[int | None]) -> int:
+    """The place of the release's charge. That came before the file, and so holds no hash of it.
+
+    Without a token two releases can match one charge, which has paid for only one of them.
+    """
     wanted = card.input, card.unit, card.mechanism, Amount.of(card.epsilon, card.delta)
     for place, charge in enumerate(state.charges):
         if (
-            (state.input, state.unit, charge.mechanism, charge.cost) == wanted
+            place not in taken
+            and (state.input, state.unit, charge.mechanism, charge.cost) == wanted
             and charge.id_lists in (None, card.id_lists)
             and charge.token == card.charge
             and _follows(charge.time, card.created)

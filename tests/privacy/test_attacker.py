@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import reduce
 
 import pytest
@@ -67,6 +68,22 @@ def test_a_budgets_bound_is_that_of_the_worst_that_it_allows():
         state.charged(gaussian(scale * (1 - 1e-6)))
     with pytest.raises(ng.BudgetError, match=r"has 0\.001 left for that"):
         state.charged(gaussian(99, 0.003)).charged(gaussian(99, 0.002))
+
+
+def test_added_epsilons_of_a_tables_people_are_bounded_as_gaussian_noise():
+    def card(epsilon, delta):
+        scale = 2 * get_sigma_gaussian(epsilon, delta) * (1 + 1e-6)
+        return costing(epsilon, delta, unit="person", noise="gaussian", sensitivity=2, scale=scale)
+
+    empty, whole, third = LedgerState(Amount.of(3, 3e-4)), card(3, 3e-4), card(1, 1e-4)
+    bound = bound_of_budget(state := empty.charged(third))
+    assert bound == pytest.approx(share_right(noise(whole.scale), worst(0, 3e-4)), abs=2e-5)
+    assert bound_of_releases([third] * 3) < bound_of_releases([whole]) < bound
+    too_little = replace(third, scale=third.scale / 2)
+    too_often = replace(third, parameters={"threshold_delta": 2e-4})
+    for other in (costing(1, unit="person"), too_little, too_often):
+        with pytest.raises(ng.InputError, match="only Gaussian noise"):
+            state.charged(other)
 
 
 def test_huge_epsilons_bound_nothing():

@@ -99,7 +99,7 @@ def test_a_mixture_costs_no_less_than_dp_accounting_says(book):
 @pytest.mark.parametrize(
     ("changes", "error", "words"),
     [
-        ({"parameters": {"threshold_delta": 5e-7}}, ng.InputError, "catalogue with items="),
+        ({"parameters": {"threshold_delta": 6e-7}}, ng.InputError, "catalogue with items="),
         ({"sampler": "opendp"}, ng.InputError, "discrete Gaussian"),
         ({"sensitivity": None}, ng.InputError, "no Gaussian noise"),
         ({"noise": "laplace"}, ng.InputError, "no Gaussian noise"),
@@ -111,6 +111,18 @@ def test_what_cannot_be_counted_is_refused_for_free(book, changes, error, words)
     with pytest.raises(error, match=words):
         book.charge(replace(card_of(1), **changes))
     assert not book.read().charges
+
+
+@pytest.mark.parametrize(("epsilon", "aside"), [(1, 2.5e-7), (4, 1e-8)])
+def test_a_first_private_choice_of_items_sets_delta_aside(book, epsilon, aside):
+    state = book.charge(ng.release(TABLE, ng.Totals(epsilon=epsilon, delta=1e-6)).card)
+    assert float(state.threshold_delta) == aside and book.read() == state
+
+
+def test_no_delta_is_set_aside_once_an_answer_was_seen(book):
+    book.charge(card := card_of(1))
+    with pytest.raises(ng.InputError, match="started with threshold_delta"):
+        book.charge(replace(card, parameters={"threshold_delta": 1e-8}))
 
 
 def test_addition_counts_a_private_choice_of_items(tmp_path):

@@ -218,15 +218,15 @@ def test_release_commands_that_lose_the_race_exit_3_and_write_nothing(book, tmp_
     assert book.read().spent.epsilon == Decimal("0.8")
 
 
-@pytest.mark.parametrize(("unit", "warns"), [("person", False), ("entry", True)])
+@pytest.mark.parametrize(("unit", "warns"), [("person", False), ("edge", True)])
 def test_only_a_unit_that_depends_on_id_lists_warns_of_unknown_ones(book, caplog, unit, warns):
-    book.charge(costing(0.1, unit=unit))
+    book.charge(costing(0.1, input="game", unit=unit))
     assert ("which id lists" in caplog.text) == warns
 
 
 def test_a_whole_person_is_counted_under_any_lists(book):
     for lists in ("a", "b", None):
-        book.charge(costing(0.1, unit="person", id_lists=lists))
+        book.charge(costing(0.1, input="game", unit="person", id_lists=lists))
     assert (len(book.read().charges), book.read().id_lists) == (3, None)
 
 

@@ -221,3 +221,51 @@ def test_a_wrong_key_is_refused_for_free(book, key, words):
     with pytest.raises(ng.InputError, match=words):
         run("out", reuse_key=pd.Series(key))
     assert not book.read().charges
+
+
+def test_a_dry_run_foresees_a_rerun_and_prints_a_command_that_is_one(netgame, book):
+    Path("t.csv").write_text("\n".join(["user,item,value", *ROWS]))
+    command = "release actions t.csv --mechanism reassign --epsilon 20 --ids-are-public"
+    command = [*command.split(), "--ledger=b.json", "--label=May", "--out=first"]
+
+    def foreseen():
+        options = netgame(*command, "--dry-run", "--json").json["options"]
+        return next(one for one in options if one["mechanism"] == "reassign")
+
+    netgame(*command)
+    option = foreseen()
+    assert option["rerun"] and option["ledger_refusal"] is None
+    assert "Gave back" in netgame(*option["command"].split()[1:]).out
+    shutil.rmtree("first")
+    assert "This release costs" in foreseen()["ledger_refusal"]
+    Path("t.csv").write_text("\n".join(["user,item,value", *ROWS[1:]]))
+    assert "another input" in foreseen()["ledger_refusal"]
+
+
+def test_a_key_in_memory_is_saved_though_its_first_file_has_gone(book):
+    key = run("first", pseudonyms=True).key
+    again = run(None, pseudonyms=True)
+    Path("first.key.csv").unlink()
+    ng.write_release(again, "second")
+    assert ng.read_release("second", key="second.key.csv").key.to_dict() == key.to_dict()
+
+
+def test_a_label_without_a_ledger_at_its_path_is_refused(book):
+    with pytest.raises(ng.InputError, match="no ledger"):
+        run("out", ledger=ng.Ledger("b.json/inside"))
+
+
+def test_the_owner_is_asked_before_the_last_delta_strands_epsilon(netgame, caplog):
+    book, asked = ng.Ledger.create("b.json", epsilon=30, delta=2e-6), []
+
+    def month():
+        totals = ng.Totals(epsilon=9, delta=1e-6)
+        releasing.make_release(
+            table(), totals, ledger=book, confirm=lambda: asked.append(len(book.read().charges))
+        )
+
+    month()
+    month()
+    assert asked == [1] and "epsilon 12, could never be spent" in caplog.text
+    with pytest.raises(ng.BudgetError, match="used up"):
+        month()

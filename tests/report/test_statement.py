@@ -222,7 +222,7 @@ def test_a_release_and_an_audit_with_a_card_of_version_1():
 
 @pytest.mark.parametrize(("low", "is_broken"), [(0.48, False), (0.6, False), (0.8, True)])
 def test_an_audit_of_membership(low, is_broken):
-    edit_card(mechanism="synthetic", unit="person", users=None, items=None, id_lists=None)
+    edit_card(mechanism="synthetic", unit="person", users=None, items=None, ids="listed")
     audit = {"format": "netgame.presence-audit", "version": 1, "verdict": "A verdict."}
     audit |= {"leak_found": low > 0.5, "card": load("release/card.json"), "utility": USEFUL}
     audit["presence"] = {"auc": low + 0.03, "interval": [low, low + 0.06], "allowed": 0.73}
@@ -276,6 +276,28 @@ def test_one_statement_names_everything_and_rests_on_the_budget(netgame):
     assert Path("statement/note-2.txt").read_text() == recipient_note(load("other/card.json"))
     fingerprint = book.read().charges[1].origin.fingerprint
     assert fingerprint not in Path("statement/statement.html").read_text("utf-8") + str(record)
+
+
+def test_one_charge_covers_one_release():
+    first = load("release/card.json")
+    both = audit_of_other(**{key: first[key] for key in ("epsilon", "created", "charge")})
+    with pytest.raises(ng.InputError, match="same release"):
+        ng.write_statement(*both, planned=True)
+    edit_card(charge=None)
+    edit("other/card.json", charge=None)
+    edit("other-audit/audit.json", card=load("other/card.json"))
+    book = ng.Ledger.create("late.json", epsilon=20)
+    book.charge(ng.read_card("release"))
+    edit("late.json", charges=[load("late.json")["charges"][0] | {"time": first["created"]}])
+    with pytest.raises(ng.InputError, match=r"no charge .* of other"):
+        ng.write_statement(*both, ledger=book)
+
+
+def test_a_persons_bound_is_for_their_presence_and_not_for_lists_from_the_input():
+    edit_card(unit="person")
+    record = stated()
+    assert "one lacks a person" in " ".join(record["note"].split())
+    assert "up to twice as large" in page() and "bound does not hold" in record["concerns"][0]
 
 
 def test_planned_releases_get_the_bound_of_their_own_noise():
