@@ -110,7 +110,7 @@ class Ledger(Shown):
         Args:
             card: The release's card.
         """
-        return _after_charge(self.path, card)
+        return _load_for_writing(self.path).charged(card)
 
     def charge(self, card: Card, *, label: str | None = None) -> "LedgerState":
         """Pay for a release. The charge is on disk when this returns, and is never refunded.
@@ -131,7 +131,7 @@ def pay(
     ledger.check(card)
     real = Path(os.path.realpath(ledger.path))
     with sole_writer(real):
-        state = _after_charge(real, card, label, origin)
+        state = _load_for_writing(real).charged(card, label, origin)
         _store(real, state)
     if not card.formal:
         log.warning(
@@ -193,12 +193,6 @@ def _load(path: Path) -> "LedgerState":
     record = read_json(path)
     with blaming(path):
         return LedgerState.from_record(record)
-
-
-def _after_charge(
-    path: Path, card: Card, label: str | None = None, origin: "Origin | None" = None
-) -> "LedgerState":
-    return _load_for_writing(path).charged(card, label, origin)
 
 
 def _load_for_writing(path: Path) -> "LedgerState":

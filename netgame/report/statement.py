@@ -402,10 +402,10 @@ def _concerns(card: Mapping[str, Any], audit: Mapping[str, Any]) -> list[str]:
         concerns.append("There is no guarantee. The only evidence is what the audit measured.")
     if correction := correction_of(card):
         concerns.append(f"The card needs a correction. {correction}")
-    if card["unit"] == "person" and card["ids"] == "from input":
+    if (card["input"], card["unit"], card["ids"]) == ("actions", "person", "from input"):
         concerns.append(
-            "Its list of ids was taken from the input. The bound does not hold for a person "
-            "without whom that list would differ, such as the only one to have an item."
+            "The list of items was taken from the input. The bound does not hold for a person "
+            "who is the only one to have some item: the list may show that they are there."
         )
     if found["leak_found"] and not found["presence"]:
         grade = "" if found["grade"] in (None, "none") else f" It is graded {found['grade']}."
