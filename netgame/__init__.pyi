@@ -10,6 +10,10 @@ from .audit.score import Score as Score, score_ties as score_ties
 from .audit.synthetic import SyntheticAudit as SyntheticAudit, audit_synthetic as audit_synthetic
 from .audit.tradeoff import find_tradeoff as find_tradeoff
 from .audit.tradeoff_result import Tradeoff as Tradeoff
+from .audit.without_ties import (
+    AuditWithoutTies as AuditWithoutTies,
+    audit_without_ties as audit_without_ties,
+)
 from .data.graph import DirectedGraph as DirectedGraph, Graph as Graph
 from .data.ranking import RankedTies as RankedTies
 from .data.records import Records as Records

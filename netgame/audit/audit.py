@@ -64,7 +64,8 @@ def audit_ties(
 ) -> Audit:
     """Measure how many true ties an attacker could guess from a table or a release.
 
-    Give the records as they were logged, so that their times and their order are examined too.
+    Give the records as they were logged, so that their times, their order and their text are
+    examined too. Where the true ties are not known, use `audit_without_ties`.
 
     Args:
         actions: What is published: a table, a `Release`, or a released graph.
@@ -167,6 +168,7 @@ def audit_ties(
         p_value=board.permutation_test.p_value,
         what_gives_it_away=ablation,
         picked_out=singled_out,
+        mentions=inputs.mentions,
         large=large,
         card=view.card,
         utility=utility,

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse, special
 from sklearn.preprocessing import normalize
 
+from netgame.audit.mentions import Mentions, find_mentions
 from netgame.audit.origin import require_source
 from netgame.audit.singling_out import is_pseudonymous, linked, rightly_linked
 from netgame.audit.utility import UtilityEvaluator
@@ -69,16 +70,17 @@ class View:
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Published:
     """A published table or graph, and what only its owner knows."""
 
     view: View
-    truth: Graph  # on the same users
     original: View | None
     transform: str | None
     unexamined: list[str]  # the columns of its file or frame that were not read
     is_keyed: bool  # whether its owner's key undid all its pseudonyms
     linked: dict[str, int] | None  # how many of them an attacker can undo
+    mentions: Mentions | None
+    unsearched: list[str]  # the columns whose text was not at hand, to search for mentions
 
     @property
     def is_relinked(self) -> bool:
@@ -88,6 +90,57 @@ class Inputs:
     @property
     def has_times(self) -> bool:
         return self.view.logged is not None and self.view.logged.times is not None
+
+    @property
+    def gaps(self) -> list[str]:
+        """What is published here and cannot be audited as it was given, a sentence each."""
+        gaps = []
+        if not self.has_times and (unread := list(filter(names_times, self.unexamined))):
+            gaps.append(
+                f"No times were read from {examples(unread)}. Name that column with "
+                f"{spelled('--time', 'read_records(…, time=)')}, or take it out of the table."
+            )
+        if self.unsearched:
+            way = spelled("Give the records a row each", "Give read_records their names as extra=")
+            gaps.append(
+                f"No users' ids were searched for in {examples(self.unsearched)}. {way}, or take "
+                "those columns out of the table."
+            )
+        if self.is_keyed and self.original is None and self.view.records is not None:
+            gaps.append(
+                f"How many pseudonyms can be linked was not measured. Give {option('original')}."
+            )
+        return gaps
+
+    def utility(self, seed: int) -> dict[str, Any] | None:
+        """What the release is still good for, if its original is at hand."""
+        published, card, logged = self.view.data, self.view.card, self.view.logged
+        if self.original is None or self.is_relinked or isinstance(published, Graph):
+            return None
+        scale = card.transform if card else self.transform or published.transform
+        release = logged if logged and scale == "none" else published
+        original = self.original.logged or as_actions(self.original.data)
+        return UtilityEvaluator(original, transform=scale, seed=seed).measure(release)
+
+    def to_record(self) -> dict[str, Any]:
+        """The published data's counts, and what of it the audit saw."""
+        data = self.view.data
+        return {
+            "users": len(data.users),
+            "items": None if isinstance(data, Graph) else data.shape[1],
+            "entries": data.tie_count if isinstance(data, Graph) else data.entries,
+            "has_times": self.has_times,
+            "linked": self.linked,
+            "keyed": self.is_keyed,
+            "unexamined_columns": self.unexamined,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs(Published):
+    """What is published, beside the true ties."""
+
+    truth: Graph  # on the same users
 
     @property
     def estimator_transform(self) -> str | None:
@@ -121,54 +174,30 @@ class Inputs:
             return counts
         return np.concatenate([np.abs(block).sum(axis=1) for _, block in table.blocks()])
 
-    @property
-    def gaps(self) -> list[str]:
-        """What is published here and cannot be audited as it was given, a sentence each."""
-        gaps = []
-        if not self.has_times and (unread := list(filter(names_times, self.unexamined))):
-            gaps.append(
-                f"No times were read from {examples(unread)}. Name that column with "
-                f"{spelled('--time', 'read_records(…, time=)')}, or take it out of the table."
-            )
-        if self.is_keyed and self.original is None and self.view.records is not None:
-            gaps.append(
-                f"How many pseudonyms can be linked was not measured. Give {option('original')}."
-            )
-        return gaps
-
     def view_beside(self, first: View) -> View:
         """This further release, on the users of the first."""
         name = f"a release in {option_name('also')}"
         require_overlap(first.data.users, "the table", self.view.data.users, name)
         return self.view.on(first.data.users)
 
-    def utility(self, seed: int) -> dict[str, Any] | None:
-        """What the release is still good for, if its original is at hand."""
-        published, card, logged = self.view.data, self.view.card, self.view.logged
-        if self.original is None or self.is_relinked or isinstance(published, Graph):
-            return None
-        scale = card.transform if card else self.transform or published.transform
-        release = logged if logged and scale == "none" else published
-        original = self.original.logged or as_actions(self.original.data)
-        return UtilityEvaluator(original, transform=scale, seed=seed).measure(release)
-
-    def to_record(self) -> dict[str, Any]:
-        """The published data's counts, and what of it the audit saw."""
-        data = self.view.data
-        return {
-            "users": len(data.users),
-            "items": None if isinstance(data, Graph) else data.shape[1],
-            "entries": data.tie_count if isinstance(data, Graph) else data.entries,
-            "has_times": self.has_times,
-            "linked": self.linked,
-            "keyed": self.is_keyed,
-            "unexamined_columns": self.unexamined,
-        }
-
 
 def match_inputs(
+    published: "TableLike | GraphLike | Release", truth: GraphLike, **how: Any
+) -> Inputs:
+    """The data and the true ties on the same users. `how` has the keywords of `read_inputs`."""
+    truth = given_graph(truth)
+    if not truth.tie_count:
+        raise InputError(
+            "The true graph has no ties, so there is nothing to find. Check "
+            f"{option_name('truth')}."
+        )
+    found = read_inputs(published, truth, **how)
+    return Inputs(**vars(found), truth=_matched(truth, found.view.data))
+
+
+def read_inputs(
     published: "TableLike | GraphLike | Release",
-    truth: GraphLike,
+    truth: Graph | None,
     *,
     card: Card | None = None,
     original: "TableLike | None" = None,
@@ -178,49 +207,44 @@ def match_inputs(
     known_records: int = 4,
     seed: int = 0,
     is_further: bool = False,
-) -> Inputs:
-    """Read the arguments of `audit_ties`, and put the data and the true ties on the same users.
+) -> Published:
+    """Read the arguments of an audit, and refuse those that do not fit each other or the ties.
 
     A release that `is_further` is another of the same people, and need not be from `original`.
     """
-    truth = given_graph(truth)
-    if not truth.tie_count:
-        raise InputError(
-            "The true graph has no ties, so there is nothing to find. Check "
-            f"{option_name('truth')}."
-        )
-    view, unexamined = _with_shared_columns(_view(published, card, repeats), truth)
-    card = view.card
+    view = _view(published, card, repeats)
+    card, unexamined = view.card, list(view.data.provenance.unused_columns)
     if key is not None:
         as_read = view.data if view.logged is None else view.logged
         view = _view(renamed(as_read, key), card, repeats)
-    rows, has_real_ids = len(view.data.users), view.data.users.isin(truth.users).any()
-    is_keyed = key is not None or bool(has_real_ids and card and card.parameters.get("pseudonyms"))
+    before = None
+    if original is not None and not isinstance(view.data, Graph):
+        before = _view(original, None, repeats)
+    elif original is not None and not is_further:
+        raise InputError(
+            f"{option_name('original')} does not apply to a released graph. Leave it out."
+        )
+    known = [one.users for one in (truth, before and before.data) if one is not None]
+    mentions, unsearched = None, unexamined
+    if view.logged is not None and not is_further:
+        mentions = find_mentions(view.logged, known, truth)
+        unsearched = [one for one in unexamined if one not in view.logged.provenance.spare_columns]
 
-    # The users whom a release leaves out still have ties to guess.
-    if card and card.mechanism in ("strangers", "trim") and has_real_ids:
-        if original is None and card.mechanism == "trim":
-            require_same_numbering(view.data.users, "the table", truth.users, "the graph")
-        view = view.on(_all_users(view, truth))
-    if isinstance(view.data, Graph):
-        if view.data.tie_count:
-            require_overlap(view.data.users, "the release", truth.users, "the true graph")
-            require_same_numbering(view.data.users, "the release", truth.users, "the true graph")
-        if original is not None and not is_further:
-            raise InputError(
-                f"{option_name('original')} does not apply to a released graph. Leave it out."
-            )
-        view, original = view.on(_all_users(view, truth)), None
+    rows, has_real_ids = len(view.data.users), any(view.data.users.isin(one).any() for one in known)
+    is_keyed = key is not None or bool(has_real_ids and card and card.parameters.get("pseudonyms"))
+    if truth is not None:
+        view, unexamined = _with_shared_columns(view, truth, unexamined)
+        view = _with_users_left_out(view, truth, has_original=before is not None)
     if card is not None and transform not in (None, card.transform):
         raise InputError(
             f"The card says that the release is on the {card.transform} scale. Leave out "
             f"{option_name('transform')}."
         )
 
-    before, links = None, None
-    if original is not None:
-        before = _view(original, None, repeats)
-        require_same_numbering(before.data.users, "the original", truth.users, "the graph")
+    links = None
+    if before is not None:
+        if truth is not None:
+            require_same_numbering(before.data.users, "the original", truth.users, "the graph")
         if card is not None and not is_further:
             require_source(card, view.table, before.table, is_keyed=is_keyed)
         shown, true = view.records, before.records
@@ -232,8 +256,7 @@ def match_inputs(
                 named = linked(shown, true, known_records, seed)
                 links = size | {"linked": len(np.unique(named.rows))}
                 view = View(Actions.merged(named, repeats), card, named)
-    truth = _matched(truth, view.data)
-    return Inputs(view, truth, before, transform, unexamined, is_keyed, links)
+    return Published(view, before, transform, unexamined, is_keyed, links, mentions, unsearched)
 
 
 def _view(data: Any, card: Card | None, repeats: str) -> View:
@@ -253,8 +276,18 @@ def _view(data: Any, card: Card | None, repeats: str) -> View:
     return View(data, card)
 
 
-def _all_users(view: View, truth: Graph) -> pd.Index:
-    return encode(np.concatenate([view.data.users, truth.users]), "user")[1]
+def _with_users_left_out(view: View, truth: Graph, *, has_original: bool) -> View:
+    """The users whom a release leaves out still have ties to guess."""
+    users, mechanism = view.data.users, view.card and view.card.mechanism
+    if isinstance(view.data, Graph):
+        if view.data.tie_count:
+            require_overlap(users, "the release", truth.users, "the true graph")
+            require_same_numbering(users, "the release", truth.users, "the true graph")
+    elif mechanism not in ("strangers", "trim") or not users.isin(truth.users).any():
+        return view
+    elif mechanism == "trim" and not has_original:
+        require_same_numbering(users, "the table", truth.users, "the graph")
+    return view.on(encode(np.concatenate([users, truth.users]), "user")[1])
 
 
 def _matched(truth: Graph, published: Actions | Graph) -> Graph:
@@ -287,10 +320,9 @@ def _matched(truth: Graph, published: Actions | Graph) -> Graph:
     return replace(truth, weights=truth.weights.astype(bool))
 
 
-def _with_shared_columns(view: View, truth: Graph) -> tuple[View, list[str]]:
+def _with_shared_columns(view: View, truth: Graph, unexamined: list[str]) -> tuple[View, list[str]]:
     """The view with each unnamed column whose values friends share; and the names of the rest."""
-    unexamined, records = list(view.data.provenance.unused_columns), view.logged
-    if records is None:
+    if (records := view.logged) is None:
         return view, unexamined
     shared = {
         name: np.where(codes < 0, "", codes.astype(str)).astype(object)

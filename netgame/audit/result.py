@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from netgame.audit.exposure import Exposure
+from netgame.audit.mentions import Mentions
 from netgame.audit.metrics import Figures, PanelFigures
 from netgame.audit.return_on_attack import AttackCosts, campaign_sizes, campaigns
+from netgame.audit.singling_out import is_reidentified, links_in_words
 from netgame.audit.verdict import (
     LEVEL,
-    SEVERE_SHARE,
     Gate,
+    Guesses,
     gate_on_guesses,
     grade_of,
     in_words,
@@ -40,6 +42,7 @@ class Audit(Shown):
         p_value: The p-value of a permutation test on the best method's score.
         what_gives_it_away: The column ablation: the leak after each change to the table.
         picked_out: The share of users whom a few records single out.
+        mentions: The users whom others' records name; None for a table without records.
         large: What was sampled or approximate; None if nothing.
         card: The release's card, if there was one.
         utility: What the release is still good for, if its original was given.
@@ -62,6 +65,7 @@ class Audit(Shown):
     p_value: float
     what_gives_it_away: Sequence[Mapping[str, Any]] = ()
     picked_out: Mapping[str, Any] | None = None
+    mentions: Mentions | None = None
     large: Mapping[str, Any] | None = None
     card: Card | None = None
     utility: Mapping[str, Any] | None = None
@@ -96,12 +100,14 @@ class Audit(Shown):
 
     @property
     def leak_found(self) -> bool:
-        """Whether the panel beats chance. False does not mean that the table is safe."""
-        return self.p_value <= LEVEL
+        """Whether the panel beats chance, or users name each other. False does not mean safe."""
+        return self.p_value <= LEVEL or bool(self.mentions)
 
     @property
     def grade(self) -> str:
         """The size of the leak: "none", "slight", "serious" or "severe"."""
+        if self.mentions:
+            return "severe"
         if not self.leak_found:
             return "none"
         cases = [self.attacker.top_lists]
@@ -113,41 +119,39 @@ class Audit(Shown):
     @property
     def reidentified(self) -> bool:
         """Whether more pseudonyms are linked than `max_precision`, or without it a quarter."""
-        links = self.about["linked"]
-        limit = SEVERE_SHARE if self.max_precision is None else self.max_precision
-        return links is not None and links["linked"] / links["rows"] > limit
+        return is_reidentified(self.about["linked"], self.max_precision)
 
     @property
     def gate(self) -> Gate | None:
         """The audit held against `max_precision`; None without one."""
         if self.max_precision is None:
             return None
+        failures = [links_in_words(self.about["linked"])] if self.reidentified else []
         return gate_on_guesses(
             self.max_precision,
             self.attacker.top_lists,
             self.informed_attacker.top_lists if self.informed_attacker else None,
-            leak_found=self.leak_found,
-            failures=[self._links_in_words()] if self.reidentified else [],
+            leak_found=self.p_value <= LEVEL,
+            failures=[*failures, str(self.mentions)] if self.mentions else failures,
             gaps=self.gaps,
         )
 
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
-        ties = in_words(self.attacker.top_lists, self.grade, self.about["settings"]["quick"])
+        lists, links = self.attacker.top_lists, self.about["linked"]
+        ties = in_words(lists, self.grade, self.about["settings"]["quick"])
+        if self.mentions:
+            named = "" if self.gate else f" {self.mentions}"  # which a gate says itself
+            ties = (
+                f"Leak found: severe, as users name each other.{named} Without reading those ids, "
+                f"of an attacker's {Guesses.of(lists, lists.guesses)}"
+            )
         if self.reidentified:
-            return f"People can be re-identified. {self.gate or self._links_in_words()} {ties}"
-        if self.about["linked"]:
-            ties = f"{ties} {self._links_in_words()}"
+            return f"People can be re-identified. {self.gate or links_in_words(links)} {ties}"
+        if links:
+            ties = f"{ties} {links_in_words(links)}"
         return with_gate(ties, self.gate, reassures=not self.leak_found)
-
-    def _links_in_words(self) -> str:
-        links = self.about["linked"]
-        return (
-            f"Knowing {links['known_records']} records of each person, an attacker links "
-            f"{links['linked']:,} of the {links['rows']:,} pseudonyms to them "
-            f"({links['linked'] / links['rows']:.1%})."
-        )
 
     @property
     def roa(self) -> dict[str, Any]:
@@ -174,6 +178,7 @@ class Audit(Shown):
         informed = None
         if case := self.informed_attacker:
             informed = case.worst.to_record() | case.to_record()
+        mentions = self.mentions
         fields = {
             "confidential": True,
             "leak_found": self.leak_found,
@@ -185,6 +190,7 @@ class Audit(Shown):
             "most_telling": vars(most_significant_list(self.attacker.top_lists)),
             "what_gives_it_away": self.what_gives_it_away,
             "picked_out": self.picked_out,
+            "mentions": None if mentions is None else mentions.to_record(show_ids=show_ids),
             **self.about,
             "worst": self.worst.to_record(),
             "informed": informed,

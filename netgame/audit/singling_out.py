@@ -1,12 +1,13 @@
 """Singling out and linkage: whom a few known records identify, and so whose pseudonym they undo."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from netgame.audit.verdict import SEVERE_SHARE
 from netgame.data.records import Records
 from netgame.errors import InputError
 from netgame.limits import row_blocks
@@ -72,6 +73,21 @@ def rightly_linked(published: Records, original: Records, known: int, seed: int)
     """How many rows, here under their real ids, `known` records of each person would find."""
     rows = _links(published, original, np.arange(len(original.users)), known, seed)
     return int(((rows >= 0) & (published.users[rows] == original.users)).sum())
+
+
+def is_reidentified(links: Mapping[str, int] | None, limit: float | None) -> bool:
+    """Whether a larger share of the pseudonyms is linked than `limit`, or without it a quarter."""
+    limit = SEVERE_SHARE if limit is None else limit
+    return links is not None and links["linked"] / links["rows"] > limit
+
+
+def links_in_words(links: Mapping[str, int]) -> str:
+    """How many pseudonyms were linked, as a sentence."""
+    return (
+        f"Knowing {links['known_records']} records of each person, an attacker links "
+        f"{links['linked']:,} of the {links['rows']:,} pseudonyms to them "
+        f"({links['linked'] / links['rows']:.1%})."
+    )
 
 
 def rows_of_nobody(published: Records, original: Records) -> tuple[int, int]:

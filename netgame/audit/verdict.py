@@ -128,7 +128,7 @@ class Gate:
 
     Attributes:
         max_precision: The limit.
-        precision: The highest precision of a headline list.
+        precision: The highest precision of a headline list; None without the true ties.
         failures: A sentence on each figure that is over the limit, the gravest first.
         gaps: A sentence on each part of the audit that is missing.
 
@@ -138,7 +138,7 @@ class Gate:
     """
 
     max_precision: float
-    precision: float
+    precision: float | None
     failures: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
 
@@ -162,11 +162,13 @@ class Gate:
     @property
     def reasons(self) -> tuple[str, ...]:
         """The sentences behind the outcome."""
+        if self.failures or self.gaps:
+            return self.failures or self.gaps
         within = (
             f"At worst {self.precision:.1%} of the best guesses are right, and you allow "
             f"{_percent(self.max_precision)}."
         )
-        return self.failures or self.gaps or (within,)
+        return (within,)
 
     def to_record(self) -> dict[str, Any]:
         """The `gate` of audit.json."""

@@ -49,6 +49,7 @@ class Provenance:
     uncut: Any = None  # the `Graph` before a game cut it to the users who have benefits
     # For an audit to screen: each record's code in each unused column, or -1 for a blank.
     spare_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    spare_texts: Mapping[str, np.ndarray] = field(default_factory=dict)  # of those codes
 
     @property
     def unused_columns(self) -> tuple[str, ...]:

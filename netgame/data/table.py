@@ -109,7 +109,8 @@ class Actions(Traced):
     @classmethod
     def merged(cls, records: Records, repeats: str = "mean") -> "Actions":
         """The sparse table of `records`, with repeats merged."""
-        provenance = replace(records.provenance, spare_columns={})  # those go with the records
+        # The spare columns go with the records.
+        provenance = replace(records.provenance, spare_columns={}, spare_texts={})
         return cls(records.to_matrix(repeats), records.users, records.items, provenance=provenance)
 
     @classmethod

@@ -371,6 +371,7 @@ def _keep_spare(table: Table, used: list[int], lines: pd.Index, hints: Hints) ->
             is_blank = np.array([is_missing(text.strip()) for text in texts])
             if len(places) == len(lines):
                 hints.spare[name] = np.where(is_blank[codes], -1, codes).astype(np.int32)[places]
+                hints.spare_texts[name] = texts
 
 
 def _stripped(cells: pd.Series) -> np.ndarray:

@@ -67,6 +67,7 @@ class Hints:
     guessed: list[str] = field(default_factory=list)  # the choices that `strict` would not make
     unused: list[str] = field(default_factory=list)  # the columns that were not read, by name
     spare: dict[str, np.ndarray] = field(default_factory=dict)  # their codes; -1 for a blank
+    spare_texts: dict[str, np.ndarray] = field(default_factory=dict)  # of those codes
     dropped: Counter[str] = field(default_factory=Counter)  # how many of each thing
     first_dropped: dict[str, str] = field(default_factory=dict)  # and which was the first
 

@@ -124,8 +124,9 @@ def as_read(data: Read, path: Origin, understood: str, hints: Hints) -> Read:
     announce(path, understood, _size(data), hints)
     guessed = () if hints.strict else tuple(dict.fromkeys(hints.guessed))
     reading = Reading(hints.used, hints.strict, guessed, tuple(hints.unused), dict(hints.dropped))
-    spare = hints.spare if isinstance(data, Records) else {}
-    return cast(Read, data.with_provenance(reading=reading, spare_columns=spare))
+    if isinstance(data, Records):
+        data = data.with_provenance(spare_columns=hints.spare, spare_texts=hints.spare_texts)
+    return cast(Read, data.with_provenance(reading=reading))
 
 
 def _size(data: Actions | Records | SplitRecords | Network) -> str:
