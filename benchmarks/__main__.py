@@ -28,6 +28,7 @@ NAMES = (
     "game_statistics",
     "audit",
     "verdict",
+    "without_ties",
     "large_audit",
     "times",
     "calibration",

@@ -229,6 +229,7 @@ def read_inputs(
     if view.logged is not None and not is_further:
         mentions = find_mentions(view.logged, known, truth)
         unsearched = [one for one in unexamined if one not in view.logged.provenance.spare_columns]
+        unexamined = [one for one in unexamined if one not in set(mentions.found["column"])]
 
     rows, has_real_ids = len(view.data.users), any(view.data.users.isin(one).any() for one in known)
     is_keyed = key is not None or bool(has_real_ids and card and card.parameters.get("pseudonyms"))

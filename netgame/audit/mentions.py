@@ -29,7 +29,7 @@ _NEARBY = (-7, -3, -2, -1, 1, 2, 3, 7)
 _SHOWN = 20
 
 _MARKED = re.compile(
-    r"""(?: (?<![\w.])@ | /@ | /~ | (?<!\w)u/                          # @ann, u/ann
+    r"""( (?<![\w.])@ | /@ | /~ | (?<!\w)u/                          # @ann, u/ann
           | /(?:users?|profiles?|people|members?|accounts?|in)/(?:show/)?  # a profile's path
           | [?&](?:user|member|profile|u)_?(?:id|name)?= | profile\.php\?id=
           | \buser(?:[ _]?id)?[ :=\#]+(?=\d)                           # user 123
@@ -84,7 +84,10 @@ def find_mentions(records: Records, others: list[pd.Index], truth: Graph | None)
     ids = _Ids(records.users.append(others).unique())
     found, doubtful = [], []
     for column, codes, texts in _columns(records):
-        for form, cells in ids.search(texts).items():
+        by_form = ids.search(texts)
+        if len(by_form.get("marked", ())) > len(marked := by_form.get("marked number", ())) > 0:
+            by_form["marked"] = pd.concat([by_form["marked"], marked])  # this column marks ids so
+        for form, cells in by_form.items():
             hits = cells.merge(pd.DataFrame({"code": codes, "record": np.arange(len(records))}))
             hits = hits.assign(user=records.users[records.rows[hits["record"]]], column=column)
             hits = hits[hits["user"] != hits["named"]]
@@ -149,11 +152,11 @@ class _Ids:
             if self._lengths:
                 yield from (("listed number", one) for one in set(_DIGITS.findall(text)))
             return
-        marked = {self._folded.get(one.casefold()) for one in _MARKED.findall(text)}
-        for one in filter(None, marked):
-            # "Meet @7" and "bake @350" name nobody.
-            is_usual = _DIGITS.fullmatch(one) and ((len(one) < 3 and int(one) < 25) or _is_round(one))
-            yield "marked number" if is_usual else "marked", one
+        marked = set()
+        for mark, name in _MARKED.findall(text):
+            if one := name if name in self._all else self._folded.get(name.casefold()):
+                marked.add(one)
+                yield "marked number" if mark == "@" and _is_everyday_number(one) else "marked", one
         if self._lengths:
             for one in set(_NUMBER.findall(text)) - marked:
                 yield "long number" if len(one) >= _LONG_NUMBER else "number", one
@@ -171,8 +174,10 @@ class _Ids:
                 yield from (" ".join(words[at : at + count]) for at in range(len(words)))
 
 
-def _is_round(number: str) -> bool:
-    return len(number) < _LONG_NUMBER and number[-1] in "05"
+def _is_everyday_number(text: str) -> bool:
+    """Whether it could be an hour or an amount, as in "meet @7" and "bake @350"."""
+    is_short = len(text) < _LONG_NUMBER and _DIGITS.fullmatch(text) is not None
+    return is_short and (int(text) <= 24 or int(text) % 5 == 0)
 
 
 def _form_of(name: str, *, is_whole_cell: bool) -> str:

@@ -144,8 +144,8 @@ class Audit(Shown):
         if self.mentions:
             named = "" if self.gate else f" {self.mentions}"  # which a gate says itself
             ties = (
-                f"Leak found: severe, as users name each other.{named} Without reading those ids, "
-                f"of an attacker's {Guesses.of(lists, lists.guesses)}"
+                f"Leak found: severe, as users name each other.{named} "
+                f"Of an attacker's {Guesses.of(lists, lists.guesses)}"
             )
         if self.reidentified:
             return f"People can be re-identified. {self.gate or links_in_words(links)} {ties}"

@@ -30,8 +30,10 @@ from netgame.options import words_for
 from netgame.privacy.registry import offered
 
 if TYPE_CHECKING:
+    from netgame.audit.result import Audit
     from netgame.audit.return_on_attack import AttackCosts
     from netgame.audit.tradeoff_result import Trial
+    from netgame.audit.without_ties import AuditWithoutTies
     from netgame.privacy.card import Card
 
 _NO_TIES = "to a release without real users, which holds no ties to guess"
@@ -74,11 +76,11 @@ class AuditFlags(Flags):
         chosen = self.as_settings()
         return {name: chosen.get(name) for name in ("known", "guesses", "device")}
 
-    def named(self, table: Any) -> Any:
-        """A table that is matched to no graph, so that a bare matrix needs no ids."""
-        if self.ids is None and not self.positional:
-            return table
-        return with_ids([table], self.ids, self.positional)[0]
+    def named(self, table: Any, *others: Any) -> list[Any]:
+        """The inputs with their ids. A bare matrix needs none if it is matched to nothing."""
+        if self.ids is None and not self.positional and all(one is None for one in others):
+            return [table, *others]
+        return with_ids([table, *others], self.ids, self.positional)
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class CostFlags(Flags):
 def audit(
     actions: ActionsFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
-    truth: Annotated[Path | None, path_option("The true ties.", "GRAPH")] = None,
+    truth: Annotated[Path | None, path_option("The true ties, if you have them.", "GRAPH")] = None,
     card: Annotated[
         Path | None, path_option("The release's card; by default, the one beside it.")
     ] = None,
@@ -144,11 +146,13 @@ def audit(
 ) -> None:
     """Count the true ties that an attacker could guess.
 
+    Without --truth it says who can be picked out, who names whom, and which pairs act together.
     With --original, the table flags describe that file, and the release is read as it was written.
 
     \b
     Examples:
       netgame audit reviews.csv --truth friends.csv --out audit
+      netgame audit reviews.csv --out audit
       netgame audit release/release.csv --card release/card.json --original reviews.csv \\
         --truth friends.csv --max-precision 0.05 --out audit-after
       netgame audit made-up.csv --synthetic --original train.csv --holdout holdout.csv --out audit
@@ -199,14 +203,14 @@ def audit(
         return
     refuse_flags("to an audit of ties", **about_items.as_settings())
     if truth is None:
-        raise InputError("An audit counts the true ties that can be guessed. Give them by --truth.")
+        for_ties = judging.for_ties | cost.as_settings() | graph.as_settings()
+        refuse_flags("without --truth", also=also, known_ties_share=known_ties_share, **for_ties)
+        refuse_flags("without --truth", quick=chosen.pop("quick"))
     if original is None:
         refuse_flags("without --original", known_records=known_records)
     if judging.known and (quick or known_ties_share):
         reason = "with --quick" if quick else "with --known-ties-share"
         refuse_flags(reason, known=judging.as_settings().get("known"))
-    from netgame.audit.audit import audit_ties  # which loads JAX, unlike the audit above
-
     chosen = {name: value for name, value in chosen.items() if value is not None}
     costs = cost.costs()
     is_release = card is not None or original is not None
@@ -216,23 +220,21 @@ def audit(
     others = [read_other(path, TableFlags().read_logged) for path in also or ()]
     is_formal = stated is not None and stated.formal  # and so was made without faulty records
     before = table.read_logged(original, drops_faults=is_formal) if original else None
-    published, ties, before = with_ids(
-        [published, graph.read(truth), before], judging.ids, judging.positional
-    )
+    published, ties, before = judging.named(published, graph.read(truth) if truth else None, before)
+    how = {"card": stated, "original": before, "key": read_key(key) if key else None}
+    how |= chosen | {"repeats": table.repeats}
+    result: Audit | AuditWithoutTies
     with progress_bars() as progress:
-        result = audit_ties(
-            published,
-            ties,
-            card=stated,
-            original=before,
-            key=read_key(key) if key else None,
-            also=others,
-            repeats=table.repeats,
-            costs=costs,
-            progress=progress,
-            **chosen,
-            **judging.settings,
-        )
+        if ties is None:
+            from netgame.audit.without_ties import audit_without_ties
+
+            how |= {"transform": judging.transform, "seed": judging.seed}
+            result = audit_without_ties(published, progress=progress, **how)
+        else:
+            from netgame.audit.audit import audit_ties  # which loads JAX, unlike the other audits
+
+            how |= judging.settings | {"also": others, "costs": costs}
+            result = audit_ties(published, ties, progress=progress, **how)
 
     # The report ends with a command that repeats this audit.
     given = {"truth": truth, "out": "audit", "card": card, "original": original, "key": key}
@@ -243,7 +245,8 @@ def audit(
     words += [word for column in context or () for word in ("--context", column)]
     words += [word for group in (judging, cost, table, graph) for word in group.as_words()]
     record = write_audit(result, out, show_ids=show_ids, additions={"command": shlex.join(words)})
-    show_result(as_json, record, _describe_audit(record, out))
+    describe = _describe_audit if truth else _describe_without_ties
+    show_result(as_json, record, describe(record, out))
     enforce(result.gate)
 
 
@@ -375,9 +378,7 @@ def tradeoff(
     logged = table.read_logged(actions, **columns)
     if truth is None:
         _require_known_person(table, logged)
-        behaviour, ties = judging.named(logged), None
-    else:
-        behaviour, ties = with_ids([logged, graph.read(truth)], judging.ids, judging.positional)
+    behaviour, ties = judging.named(logged, graph.read(truth) if truth else None)
     with progress_bars() as progress:
         result = find_tradeoff(
             behaviour,
@@ -487,19 +488,35 @@ def _describe_audit(record: dict[str, Any], out: Path) -> str:
         )
     if alone := record["known_ties_alone"]:
         lines.append(f"Without the table, those ties give {alone['precision']:.1%}.")
-    lines += _findings(record)
+    lines += _changes(record) + _findings(record)
     if record["skipped"]:
         lines.append(f"Not run: {', '.join(record['skipped'])}. The report says why.")
     return "\n".join([*lines, _wrote(out, "audit.json")])
 
 
-def _findings(record: dict[str, Any]) -> list[str]:
+def _describe_without_ties(record: dict[str, Any], out: Path) -> str:
+    lines = [record["verdict"], "", *_findings(record)]
+    if record["utility"]:
+        lines.append(_uses(record["utility"]))
+    return "\n".join([*lines, _wrote(out, "audit.json")])
+
+
+def _changes(record: dict[str, Any]) -> list[str]:
     changes = [
         f"  {row['precision'] * record['guesses']:6,.0f}  with {one_line(row['column'])} "
         f"{row['change']}"
         for row in record["what_gives_it_away"][1:]
     ]
-    lines = ["Real ties in the best guesses after one change:", *changes] if changes else []
+    return ["Real ties in the best guesses after one change:", *changes] if changes else []
+
+
+def _findings(record: dict[str, Any]) -> list[str]:
+    """What an audit finds with or without the true ties."""
+    lines = []
+    if record["mentions"] and (doubtful := record["mentions"]["doubtful"]):
+        lines.append(
+            f"Pairs where a word of one is the other's id, perhaps by chance: {doubtful:,}."
+        )
     if found := record["picked_out"]:
         dated = f", and {found['with_times'][0]:.0%} with their days" if found["with_times"] else ""
         lines.append(f"Two known records pick out {found['without_times'][0]:.0%} of users{dated}.")
@@ -525,9 +542,12 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
         from netgame.audit.time_utility import times_in_words
 
         lines.append(times_in_words(times))
-    uses = [name for name, use in record["utility"]["uses"].items() if use["useful"]]
-    lines.append(f"Useful for: {', '.join(uses) or 'nothing that was measured'}.")
-    return "\n".join([*lines, _wrote(out, "audit.json")])
+    return "\n".join([*lines, _uses(record["utility"]), _wrote(out, "audit.json")])
+
+
+def _uses(utility: dict[str, Any]) -> str:
+    uses = [name for name, use in utility["uses"].items() if use["useful"]]
+    return f"Useful for: {', '.join(uses) or 'nothing that was measured'}."
 
 
 def _describe_tradeoff(record: dict[str, Any], out: Path) -> str:

@@ -6,11 +6,14 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import typer
 
-from netgame.feedback import Progress, RunNotes, log, no_progress, run_notes, with_unused_columns
+from netgame.cli.progress_lines import ProgressLines
+from netgame.feedback import Progress, RunNotes, log, run_notes, with_unused_columns
 from netgame.io.stored import plain
 
 # Exit codes of a gate.
@@ -18,6 +21,7 @@ OVER_THE_LIMIT = 4
 INCONCLUSIVE = 5
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)] if code != 10}
+_lines: ContextVar[ProgressLines | None] = ContextVar("lines", default=None)
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -67,13 +71,29 @@ def notices_on_stderr() -> Iterator[None]:
 
 
 @contextmanager
+def progress_in_pipes() -> Iterator[None]:
+    """Unless stderr is a terminal, say there now and then how far the command has come."""
+    if sys.stderr is None or sys.stderr.isatty():
+        yield
+        return
+    token = _lines.set(lines := ProgressLines())
+    try:
+        with lines.written_to(partial(say, err=True)):
+            yield
+    finally:
+        _lines.reset(token)
+
+
+@contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A progress callback that draws a bar for each running task, when stderr is a terminal.
+    """A progress callback that draws a bar for each running task, or feeds `progress_in_pipes`.
 
     A terminal that is closed ends only the bars, since the work may be a release that is paid for.
     """
     if not sys.stderr.isatty():
-        yield no_progress
+        lines = _lines.get() or ProgressLines()
+        yield lines.advance
+        lines.end_tasks()
         return
     from rich import progress as rich
     from rich.console import Console
@@ -83,10 +103,14 @@ def progress_bars() -> Iterator[Progress]:
         rich.BarColumn(),
         rich.TaskProgressColumn(),
         rich.TimeElapsedColumn(),
+        rich.TextColumn("left:"),
+        rich.TimeRemainingColumn(),
     )
     tasks: dict[str, rich.TaskID] = {}
     console = Console(file=sys.stderr, markup=False, highlight=False)
-    bars = rich.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bars = rich.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=3600
+    )
 
     def advance(task: str, done: int, total: int) -> None:
         with suppress(OSError):

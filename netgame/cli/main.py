@@ -14,7 +14,7 @@ import typer
 
 from netgame.cli.audit import audit, roa, tradeoff
 from netgame.cli.compiled import keep_compiled_programs
-from netgame.cli.console import notices_on_stderr, say
+from netgame.cli.console import notices_on_stderr, progress_in_pipes, say
 from netgame.cli.demo import demo
 from netgame.cli.fit import fit
 from netgame.cli.games import intervene, key_players, simulate, solve
@@ -131,5 +131,5 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # a console may lack a character, such as ≥
             stream.reconfigure(errors="backslashreplace")
     keep_compiled_programs()
-    with clean_stop():
+    with clean_stop(), progress_in_pipes():
         sys.exit(run(sys.argv[1:]))

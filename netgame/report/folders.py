@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from netgame.audit.result import Audit
+from netgame.audit.without_ties import AuditWithoutTies
 from netgame.errors import InputError
 from netgame.feedback import with_unused_columns
 from netgame.io.content import PathLike, read_bytes
@@ -18,6 +19,7 @@ from netgame.io.write import write_frame
 from netgame.report.pages import (
     audit_page,
     model_page,
+    page_without_ties,
     presence_page,
     synthetic_page,
     tradeoff_page,
@@ -33,7 +35,7 @@ _REPORT, _EXPOSURE, SETTINGS = "report.html", "exposure.csv", "release.toml"
 
 
 def write_audit(
-    audit: "Audit | PresenceAudit | SyntheticAudit | ModelAudit",
+    audit: "Audit | AuditWithoutTies | PresenceAudit | SyntheticAudit | ModelAudit",
     folder: PathLike,
     *,
     show_ids: bool = False,
@@ -43,7 +45,8 @@ def write_audit(
     """Write an audit as audit.json and report.html. Both are confidential.
 
     Args:
-        audit: From `audit_ties`, `audit_presence`, `audit_synthetic` or `audit_model`.
+        audit: From `audit_ties`, `audit_without_ties`, `audit_presence`, `audit_synthetic` or
+            `audit_model`.
         folder: Where they go. An earlier audit there is replaced.
         show_ids: Name the exposed users, and add exposure.csv.
         additions: Further keys for the record.
@@ -68,6 +71,9 @@ def write_audit(
         record = audit.to_record(show_ids=show_ids) | additions
         page = audit_page(record, before.to_record() if isinstance(before, Audit) else before)
         exposure = audit.exposure.users if show_ids else None
+    elif isinstance(audit, AuditWithoutTies):
+        record = audit.to_record(show_ids=show_ids) | additions
+        page = page_without_ties(record)
     elif (kind := type(audit).__name__) in other_pages:
         record = audit.to_record() | additions
         page = other_pages[kind](record)

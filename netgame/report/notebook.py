@@ -105,6 +105,16 @@ def _audit(audit: "ng.Audit") -> View:
     return View("Audit", audit.verdict, table, figure, notes, audit.leak_found)
 
 
+def _without_ties(audit: "ng.AuditWithoutTies") -> View:
+    notes = _usefulness(audit.utility)
+    if found := audit.picked_out:
+        notes.append(f"Two known records pick out {percent(found['without_times'][0])} of users.")
+    is_alarming = bool(audit.published.mentions) or audit.reidentified or audit.together.found
+    return View(
+        "Audit without ties", audit.verdict, None, None, [*notes, _CONFIDENTIAL], is_alarming
+    )
+
+
 def _membership(audit: "ng.PresenceAudit") -> View:
     table = pd.DataFrame(uses_of({"utility": audit.utility}))
     table = table.set_axis(["use", "score", "baseline", "finding"], axis=1)
@@ -291,6 +301,7 @@ def _encoder(encoder: "ng.Encoder") -> View:
 
 _VIEWS: dict[str, Callable[[Any], View]] = {
     "Audit": _audit,
+    "AuditWithoutTies": _without_ties,
     "PresenceAudit": _membership,
     "SyntheticAudit": _synthetic,
     "Tradeoff": _tradeoff,

@@ -68,6 +68,12 @@ def audit_page(record: Record, before: Record | None = None) -> str:
     )
 
 
+def page_without_ties(record: Record) -> str:
+    """The HTML report of `AuditWithoutTies.to_record()`."""
+    correction = record["card"] and correction_of(record["card"])
+    return render("without_ties.html", record=record, correction=correction)
+
+
 def presence_page(record: Record) -> str:
     """The HTML report of `PresenceAudit.to_record()`."""
     return render("presence.html", record=record, simulated=record.get("simulated", False))

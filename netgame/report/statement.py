@@ -460,6 +460,11 @@ def _file_in(folder: PathLike, name: str, command: str) -> Path:
 def _read_audit(file: Path, cards: list[Card]) -> tuple[int, tuple[Path, dict[str, Any]]]:
     """Which release an audit read, and was told the same about; and the audit with its record."""
     record = read_json(file)
+    if record.get("format") == "netgame.audit-without-ties":
+        raise InputError(
+            f"{file} was made without the true ties, so it measured no leak that a statement "
+            "could report. Audit the release with them, and give that audit."
+        )
     kind = "presence-audit" if record.get("format") == "netgame.presence-audit" else "audit"
     with blaming(file):
         check_stamp(record, kind, _NEWEST_AUDIT)

@@ -5,11 +5,13 @@ import io
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from netgame.cli import console, progress_lines
 from netgame.privacy import publish
 
 TABLE = "user,item\n語,x\nbob,x\ncy,y\nbob,y\n"
@@ -91,3 +93,31 @@ def test_a_terminal_that_closes_under_a_progress_bar_loses_no_paid_release(netga
     flags = "--mechanism=totals", "--epsilon=1", "--delta=1e-6", "--ledger=budget.json"
     assert netgame("release", "actions", "t.csv", *flags, "--out=out").code == 0
     assert not terminal.is_open and Path("out/release.csv").exists()
+
+
+def test_a_line_of_progress_estimates_each_running_task():
+    now = [0]
+    lines = progress_lines.ProgressLines(lambda: now[0])
+    assert lines.line().endswith("] Still working.")
+    lines.advance("Auditing", 0, 10)
+    lines.advance("Fitting", 5, 100)
+    now[0] = 20
+    lines.advance("Fitting", 55, 100)
+    assert lines.line() == "[20 s] Auditing: 0%. Fitting: 55%, about 18 s left."
+    lines.advance("Auditing", 1, 10)
+    assert lines.line() == "[20 s] Auditing: 10%, about 3 min left."
+
+
+def test_progress_in_a_pipe_goes_to_stderr_alone(monkeypatch, capsys):
+    monkeypatch.setattr(progress_lines, "_FIRST_AFTER", 0.001)
+    monkeypatch.setattr(progress_lines, "_SHORTEST_PAUSE", 0.001)
+    said = ""
+    with console.progress_in_pipes(), console.progress_bars() as progress:
+        progress("Auditing", 1, 4)
+        for _ in range(3000):
+            time.sleep(0.01)
+            out, err = capsys.readouterr()
+            assert not out
+            if "Auditing" in (said := said + err):
+                break
+    assert "] Auditing: 25%.\n" in said

@@ -21,7 +21,7 @@ VALUES = "value_min", "value_max"
 RESULTS = """Audit CandidateFit Card Encoder EncoderAudit Equilibrium Figures GameFit Identification
 Intervention KeyGroup
 LearnedGraph ModelAudit PeerEffect Platform PresenceAudit RankedTies Records Recovery Release Score
-SyntheticAudit Tradeoff YelpData
+AuditWithoutTies SyntheticAudit Tradeoff YelpData
 CensoredIdentification CensoredRecovery ExposingSet Withholding"""
 # Members that only netgame's own layers use.
 INTERNAL = """about admitting architecture as_records basis best_benefits blocks chance@Figures
