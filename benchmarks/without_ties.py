@@ -84,7 +84,8 @@ def mentions(data: Path) -> Iterator[Figure]:
     prose = [one for page in pages for one in re.split(r"\. |\n", page.read_text("utf-8")) if one]
     prose = [one for one in prose if "@" not in one]  # which are the manual's own mentions
     random = np.random.default_rng(0)
-    texts = random.choice(np.array(prose, object), len(records))
+    texts = np.full(len(records), "", object)
+    texts[random.choice(len(texts), len(prose), replace=False)] = prose
     chosen = random.permutation(truth.tie_count)[:_MENTIONS]
     authors, friends = (ends[chosen] for ends in truth.edges()[:2])
     places = [random.choice(np.flatnonzero(records.rows == author)) for author in authors]

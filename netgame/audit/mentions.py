@@ -23,10 +23,12 @@ from netgame.io.cells import coded
 _SURE = ("marked", "distinctive")
 _NUMBERS = ("number", "long number", "listed number")  # too common to report when in doubt
 _LUCK, _LEAST_GAIN = 1e-5, 3  # a p-value; and the least ratio to chance among the pairs
+_LUCK_OF_LONG_NUMBERS = 0.01
 _LONG_NUMBER, _LONG_NAME, _MIXED_NAME = 6, 16, 6  # characters
 _FEWEST = 3  # distinct ids of a doubtful form, to judge by their look alone
+_FEW_WRITERS = 3
 _NEARBY = (-7, -3, -2, -1, 1, 2, 3, 7)
-_SHOWN = 20
+_SHOWN = 10
 
 _MARKED = re.compile(
     r"""( (?<![\w.])@ | /@ | /~ | (?<!\w)u/                          # @ann, u/ann
@@ -61,8 +63,8 @@ class Mentions:
     def __str__(self) -> str:
         tied = "" if self.ties is None else f" True ties among them: {self.ties:,}."
         return (
-            f"Users name each other in {examples(self.found['column'].unique())}: "
-            f"{_counted(self.found['record'].nunique(), 'record')} with another user's id, for "
+            f"Another user's id stands in {_counted(self.found['record'].nunique(), 'record')}, "
+            f"in {examples(self.found['column'].unique())}, for "
             f"{_counted(len(_pairs(self.found)), 'pair')} of users.{tied}"
         )
 
@@ -84,19 +86,18 @@ def find_mentions(records: Records, others: list[pd.Index], truth: Graph | None)
     ids = _Ids(records.users.append(others).unique())
     found, doubtful = [], []
     for column, codes, texts in _columns(records):
-        by_form = ids.search(texts)
-        if len(by_form.get("marked", ())) > len(marked := by_form.get("marked number", ())) > 0:
-            by_form["marked"] = pd.concat([by_form["marked"], marked])  # this column marks ids so
-        for form, cells in by_form.items():
+        for form, cells in ids.search(texts).items():
             hits = cells.merge(pd.DataFrame({"code": codes, "record": np.arange(len(records))}))
             hits = hits.assign(user=records.users[records.rows[hits["record"]]], column=column)
             hits = hits[hits["user"] != hits["named"]]
+            values, hits = hits["named"].drop_duplicates(), hits[ids.contain(hits["named"])]
             if column is None:  # items have ids and names of their own, which may be a user's too
                 found += [hits.assign(column="the items")] if form == "marked" else []
-            elif _are_meant(form, hits, column, ids, truth):
-                found.append(hits[ids.contain(hits["named"])])
-            elif form not in _NUMBERS:
-                doubtful.append(hits[ids.contain(hits["named"])])
+            elif _look_like_ids(form, values, column, ids):
+                found.append(hits)
+            elif len(hits):
+                found.append(_borne_out(hits, truth))
+                doubtful += [] if form in _NUMBERS else [hits]
     sure, unsure = _joined(found), _joined(doubtful)
     pairs = _pairs(sure)
     ties = None if truth is None else int(_tied(pairs, truth)[0].sum())
@@ -144,6 +145,8 @@ class _Ids:
         for code, text in enumerate(texts):
             for form, named in self._in_text(text.strip()):
                 found[form].append((code, named))
+        if len(found.get("marked", ())) > len(found.get("marked number", ())):
+            found["marked"] += found.pop("marked number", [])  # these texts do mark ids so
         return {form: pd.DataFrame(rows, columns=["code", "named"]) for form, rows in found.items()}
 
     def _in_text(self, text: str) -> Iterator[tuple[str, str]]:
@@ -156,7 +159,8 @@ class _Ids:
         for mark, name in _MARKED.findall(text):
             if one := name if name in self._all else self._folded.get(name.casefold()):
                 marked.add(one)
-                yield "marked number" if mark == "@" and _is_everyday_number(one) else "marked", one
+                is_in_prose = mark.strip().lower() in ("@", "user")
+                yield "marked number" if is_in_prose and _is_everyday_number(one) else "marked", one
         if self._lengths:
             for one in set(_NUMBER.findall(text)) - marked:
                 yield "long number" if len(one) >= _LONG_NUMBER else "number", one
@@ -190,54 +194,54 @@ def _form_of(name: str, *, is_whole_cell: bool) -> str:
     return "cell" if is_whole_cell else "word"
 
 
-def _are_meant(form: str, hits: pd.DataFrame, column: str, ids: _Ids, truth: Graph | None) -> bool:
-    """Whether the hits of one form in one column are ids of users, and not so by accident."""
-    if form in _SURE:
-        return True
-    values = hits["named"].drop_duplicates()
+def _look_like_ids(form: str, values: pd.Series, column: str, ids: _Ids) -> bool:
+    """Whether a column's distinct values of one form are ids too often for an accident."""
     are_ids = ids.contain(values)
     count = int(are_ids.sum())
-    if not count:
-        return False
-    if form == "code" and count >= _FEWEST:
-        return True
-    if form == "cell" and count >= _FEWEST and are_ids.mean() > 0.5:
-        return True
+    if form in _SURE or not count:
+        return form in _SURE
     if form in ("cell", "listed number") and _NAMES_A_USER.search(column) and are_ids.mean() > 0.9:
         return True
     if form in _NUMBERS:
         chance = np.mean([ids.share_near(one, form) for one in values])
-        if special.bdtrc(count - 1, len(values), chance) < (0.01 if "long" in form else _LUCK):
-            return True
-    named = hits.loc[ids.contain(hits["named"]), ["user", "named"]].drop_duplicates()
-    tests = [_returned(named)] if truth is None else [_returned(named), _tied(_pairs(named), truth)]
-    return any(_is_beyond_chance(*test) for test in tests)
+        luck = _LUCK_OF_LONG_NUMBERS if form == "long number" else _LUCK
+        return bool(special.bdtrc(count - 1, len(values), chance) < luck)
+    return form in ("code", "cell") and count >= _FEWEST and bool(are_ids.mean() > 0.5)
+
+
+def _borne_out(hits: pd.DataFrame, truth: Graph | None) -> pd.DataFrame:
+    """The hits that are returned, or that are true ties, if far more are so than by chance.
+
+    Those that few users wrote are also tested alone, or the numbers of everyday would drown them.
+    """
+    named = hits[["user", "named"]].drop_duplicates()
+    is_rare = named.groupby("named")["user"].transform("size") <= _FEW_WRITERS
+    for some in (named[is_rare], named):
+        tests = [_returned(some)] if truth is None else [_returned(some), _tied(some, truth)]
+        for happened, chance in tests:
+            # A pair in which each names the other is one piece of evidence, not two.
+            count, expected = len(_pairs(some[happened])), chance.sum()
+            if count > _LEAST_GAIN * expected and special.pdtrc(count - 1, expected) < _LUCK:
+                return hits.merge(some[happened])
+    return hits.iloc[:0]
 
 
 def _returned(named: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Which mentions are returned, and the chance of that. A pair counts once."""
+    """Which mentions are returned, and each one's half of the chance of that."""
     user, other = named["user"], named["named"]
     is_returned = pd.MultiIndex.from_arrays([other, user]).isin(pd.MultiIndex.from_frame(named))
     naming = user.value_counts().reindex(other, fill_value=0).to_numpy()
     being_named = other.value_counts().reindex(user, fill_value=0).to_numpy()
-    chance = np.minimum(naming * being_named / len(named), 1)
-    return is_returned & (user < other).to_numpy(), chance / 2
+    return is_returned, np.minimum(naming * being_named / max(len(named), 1), 1) / 2
 
 
 def _tied(pairs: pd.DataFrame, truth: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Which pairs are true ties, and the chance of that for users with so many ties."""
     i, j = (truth.users.get_indexer(pairs[end]) for end in ("user", "named"))
-    i, j = i[(i >= 0) & (j >= 0)], j[(i >= 0) & (j >= 0)]
+    is_known = (i >= 0) & (j >= 0)
     degrees = np.diff(truth.weights.indptr).astype(float)
     are_tied = truth.weights[i, j] != 0 if len(i) else np.zeros(0, bool)
-    return are_tied, np.minimum(degrees[i] * degrees[j] / degrees.sum(), 1)
-
-
-def _is_beyond_chance(happened: np.ndarray, chance: np.ndarray) -> bool:
-    count, expected = happened.sum(), chance.sum()
-    if count < max(_LEAST_GAIN * expected, 1):
-        return False
-    return bool(special.pdtrc(count - 1, expected) < _LUCK)
+    return are_tied & is_known, np.minimum(degrees[i] * degrees[j] / degrees.sum(), 1) * is_known
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 A pair is scored by how unlikely it is to share so many items, and such rare ones. The shuffles
 trade items between users, so each user keeps their number of items and each item its number of
 users. With times, a second test trades within each day and scores items shared on the same day.
+In a table with a value in most cells, pairs are scored by correlation instead.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,11 @@ from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.feedback import Progress
 
+ALIKE = {
+    "items": "share unusually many items",
+    "items_and_days": "share unusually many items on the same day",
+    "values": "have unusually like values",
+}
 SHUFFLES = 19  # the fewest that allow a p-value of 0.05
 _ROUNDS = 8  # of trades in one shuffle; each leaves a user about half of their items
 _DAY = 86_400
@@ -26,7 +32,7 @@ _LEAST_PAIRS, _PAIRS_PER_RECORD = 10_000_000, 10  # the work on one table: pairs
 _PAIRS_AT_ONCE = 2_000_000
 _LEVELS = np.geomspace(2, 2000, 200)  # of the score, at which pairs are counted
 _MOST_BY_CHANCE = 0.1  # of the pairs that stand out
-_FAVOURITES = 0.1  # of the items of a full table
+_MOST_PROFILES = 2000  # users of a full table, whose every pair costs a pass over the items
 _TASK = "Shuffling the table"
 
 
@@ -36,7 +42,7 @@ class Excess:
 
     pairs: Pairs  # most alike first
     by_chance: float  # the mean number of pairs in a shuffled table that are as alike
-    examined: float  # the share of the records; those of the most popular items are left out
+    examined: float  # the share of the records, which is less than all only in a large table
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -52,7 +58,7 @@ class Together:
     """How far pairs act together. Friends do, and so do strangers with the same taste."""
 
     p_value: float
-    excess: dict[str, Excess]  # in "items", and with times in "items_and_days"
+    excess: dict[str, Excess]  # in "items" and "items_and_days", or a full table's "values"
 
     @property
     def found(self) -> bool:
@@ -60,26 +66,31 @@ class Together:
         return any(len(one.pairs[0]) for one in self.excess.values())
 
     def to_record(self) -> dict[str, Any]:
-        record = {"found": self.found, "p_value": self.p_value, "shuffles": SHUFFLES}
-        excess = {name: one.to_record() for name, one in self.excess.items()}
-        return record | {"items_and_days": None} | excess
+        tests = {name: one.to_record() for name, one in self.excess.items()}
+        return {"found": self.found, "p_value": self.p_value, "shuffles": SHUFFLES, "by": tests}
 
 
-def acting_together(records: Records, seed: int, progress: Progress) -> Together:
+def acting_together(
+    table: Actions, records: Records | None, seed: int, progress: Progress
+) -> Together:
     """Compare the pairs of a table with those of shuffled ones, in a permutation test."""
     random = np.random.default_rng(seed)
-    tables = {"items": Holdings.of(records, by_day=False)}
-    if records.times is not None:
+    tables: dict[str, Holdings | Profiles] = {}
+    if 2 * table.entries > np.prod(table.shape):
+        tables["values"] = Profiles.of(table, random)
+    if records is not None:
+        tables["items"] = Holdings.of(records, by_day=False)
+    if records is not None and records.times is not None:
         tables["items_and_days"] = Holdings.of(records, by_day=True)
     counts: dict[str, np.ndarray] = {}
-    for name, table in tables.items():
-        rows = [table.counts()]
+    for name, real in tables.items():
+        rows = [_counts(real)]
         # Every shuffle starts from one that is as far from the real table as they are from it. So
         # the test holds its level however well the trades mix (Besag and Clifford, 1989).
-        start = table.shuffled(random)
+        start = real.shuffled(random)
         for done in range(SHUFFLES):
             progress(_TASK, len(counts) * SHUFFLES + done, len(tables) * SHUFFLES)
-            rows.append(start.shuffled(random).counts())
+            rows.append(_counts(start.shuffled(random)))
         counts[name] = np.array(rows)
     progress(_TASK, 1, 1)
 
@@ -87,19 +98,6 @@ def acting_together(records: Records, seed: int, progress: Progress) -> Together
     p_value = float(np.mean(surprise >= surprise[0]))
     excess = {name: _excess(tables[name], one, p_value <= LEVEL) for name, one in counts.items()}
     return Together(p_value=p_value, excess=excess)
-
-
-def favourites(table: Actions, seed: int) -> Records:
-    """A table with a value in most cells, as the items on which each user ranks highest."""
-    random, values = np.random.default_rng(seed), table.to_numpy()
-    ranks = np.empty(values.shape, np.float32)
-    for item, column in enumerate(values.T):
-        order = np.lexsort((random.random(len(column)), column))  # equal values tell nothing
-        ranks[order, item] = np.arange(len(column)) + random.random(len(column))
-    count = max(1, round(_FAVOURITES * values.shape[1]))
-    columns = np.argpartition(ranks, -count, axis=1)[:, -count:].ravel()
-    rows = np.repeat(np.arange(len(values)), count)
-    return Records(rows, columns, np.ones(len(rows)), table.users, table.items)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,13 +163,6 @@ class Holdings:
         holders[free] = holders[free[dealt]]
         return replace(self, holders=holders, items=items)
 
-    def counts(self) -> np.ndarray:
-        """How many pairs score at least each of `_LEVELS`."""
-        reached = np.zeros(len(_LEVELS) + 1)
-        for _, _, scores in self.scored():
-            reached += np.bincount(np.searchsorted(_LEVELS, scores, "right"), None, len(reached))
-        return np.cumsum(reached[::-1])[::-1][1:]
-
     def scored(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """In blocks, each pair that shares items, with the Poisson deviance of their number."""
         if not len(self.items):
@@ -193,6 +184,44 @@ class Holdings:
             yield i, j, _deviance(sums.real, expected)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Profiles:
+    """Users' rows of a full table, on a scale that is the same for every item and every user."""
+
+    rows: np.ndarray
+    users: np.ndarray  # their places in the table
+    examined: float
+
+    @classmethod
+    def of(cls, table: Actions, random: np.random.Generator) -> "Profiles":
+        users = np.sort(random.permutation(table.shape[0])[:_MOST_PROFILES])
+        values = table[users].to_numpy()
+        rows, ranks = np.empty(values.shape, np.float32), np.arange(len(users))
+        for item, column in enumerate(values.T):
+            order = np.lexsort((random.random(len(users)), column))  # equal values tell nothing
+            rows[order, item] = ranks + random.random(len(users))
+        rows -= rows.mean(axis=1, keepdims=True)
+        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+        return cls(rows=rows, users=users, examined=len(users) / table.shape[0])
+
+    def shuffled(self, random: np.random.Generator) -> "Profiles":
+        return replace(self, rows=random.permuted(self.rows, axis=1))
+
+    def scored(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The pairs that are correlated, with half the square of that in standard errors."""
+        correlations = np.triu(self.rows @ self.rows.T, 1)
+        i, j = np.nonzero(correlations > 0)
+        yield self.users[i], self.users[j], self.rows.shape[1] * correlations[i, j] ** 2 / 2
+
+
+def _counts(table: Holdings | Profiles) -> np.ndarray:
+    """How many pairs score at least each of `_LEVELS`."""
+    reached = np.zeros(len(_LEVELS) + 1)
+    for _, _, scores in table.scored():
+        reached += np.bincount(np.searchsorted(_LEVELS, scores, "right"), minlength=len(reached))
+    return np.cumsum(reached[::-1])[::-1][1:]
+
+
 def _are_affordable(popularity: np.ndarray) -> np.ndarray:
     """Which items are examined: the rarest, which tell the most, within a limit on their pairs."""
     order = np.argsort(popularity, kind="stable")
@@ -208,13 +237,14 @@ def _deviance(count: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def _surprise(counts: np.ndarray) -> np.ndarray:
-    """For each table, how far its count of pairs exceeds the other tables' at its best level."""
+    """For each table, how far its count of pairs exceeds the other tables', over all levels."""
     others = (counts.sum(axis=0) - counts + 1) / (len(counts) - 1)
     # Counts vary by more than a Poisson count does, which would otherwise favour the low levels.
-    return np.asarray((_deviance(counts, others) / (1 + others / 10)).max(axis=1))
+    excess = _deviance(counts, others) / (1 + others / 10)
+    return np.asarray(excess @ np.gradient(_LEVELS))
 
 
-def _excess(table: Holdings, counts: np.ndarray, is_beyond_luck: bool) -> Excess:
+def _excess(table: Holdings | Profiles, counts: np.ndarray, is_beyond_luck: bool) -> Excess:
     real, by_chance = counts[0], counts[1:].mean(axis=0)
     levels = np.flatnonzero(by_chance + 1 / SHUFFLES <= _MOST_BY_CHANCE * real)
     if not (is_beyond_luck and len(levels)):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from netgame.audit.inputs import Published, read_inputs
 from netgame.audit.singling_out import is_reidentified, links_in_words, picked_out
-from netgame.audit.together import Together, acting_together, favourites
+from netgame.audit.together import ALIKE, Together, acting_together
 from netgame.audit.verdict import Gate
 from netgame.data.graph import Graph
 from netgame.data.table import TRANSFORMS, TableLike
@@ -24,7 +24,6 @@ from netgame.privacy.card import Card
 from netgame.privacy.release import Release
 
 _VERSION = 1
-_SHARING = {"items": "items", "items_and_days": "items on the same day"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,13 +82,16 @@ class AuditWithoutTies(Shown):
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
-        sentences = [f"{self.headline}.", *self._leaks()]
+        return " ".join([f"{self.headline}.", *self._findings()])
+
+    def _findings(self) -> list[str]:
+        sentences = self._leaks()
         if self.published.linked and not self.reidentified:
             sentences.append(links_in_words(self.published.linked))
         for name, excess in self.together.excess.items():
             if (found := excess.to_record())["pairs"]:
                 sentences.append(
-                    f"Pairs who share unusually many {_SHARING[name]}: {found['pairs']:,}, among "
+                    f"Pairs who {ALIKE[name]}: {found['pairs']:,}, among "
                     f"{found['users']:,} users; shuffled data has {found['by_chance']:,.1f}."
                 )
         if self.together.found:
@@ -99,7 +101,7 @@ class AuditWithoutTies(Shown):
                 "No pair stands out from shuffled data, but ties can also show in other ways."
             )
         sentences.append(f"How many ties can be guessed was not measured. {_how_to_measure()}")
-        return " ".join(sentences)
+        return sentences
 
     def _leaks(self) -> list[str]:
         leaks = [str(self.published.mentions)] if self.published.mentions else []
@@ -119,6 +121,7 @@ class AuditWithoutTies(Shown):
             "leak_found": True if mentions else None,  # never false, which nothing here could show
             "headline": self.headline,
             "verdict": self.verdict,
+            "findings": self._findings(),
             "reidentified": self.reidentified,
             "gate": self.gate and self.gate.to_record(),
             "together": self.together.to_record(),
@@ -195,10 +198,8 @@ def audit_without_ties(
         )
     if not data.entries:
         raise InputError("The table has no records, so there is nothing to audit. Check the file.")
-    is_full = data.entries == data.shape[0] * data.shape[1]
-    examined = favourites(data, seed) if records is None or is_full else records
     return AuditWithoutTies(
-        together=acting_together(examined, seed, progress),
+        together=acting_together(data, records, seed, progress),
         picked_out=None if records is None or published.is_relinked else picked_out(records, seed),
         published=published,
         utility=published.utility(seed),

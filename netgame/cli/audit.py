@@ -495,7 +495,7 @@ def _describe_audit(record: dict[str, Any], out: Path) -> str:
 
 
 def _describe_without_ties(record: dict[str, Any], out: Path) -> str:
-    lines = [record["verdict"], "", *_findings(record)]
+    lines = [f"{record['headline']}.", "", *record["findings"], "", *_findings(record)]
     if record["utility"]:
         lines.append(_uses(record["utility"]))
     return "\n".join([*lines, _wrote(out, "audit.json")])

@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from netgame.audit.return_on_attack import LABOUR_COSTS
+from netgame.audit.together import ALIKE
 from netgame.io.stored import check_stamp
 from netgame.privacy.card import correction_of
 from netgame.report.page import render
@@ -71,7 +72,7 @@ def audit_page(record: Record, before: Record | None = None) -> str:
 def page_without_ties(record: Record) -> str:
     """The HTML report of `AuditWithoutTies.to_record()`."""
     correction = record["card"] and correction_of(record["card"])
-    return render("without_ties.html", record=record, correction=correction)
+    return render("without_ties.html", record=record, correction=correction, alike=ALIKE)
 
 
 def presence_page(record: Record) -> str:

@@ -97,8 +97,8 @@ def test_a_full_table_is_judged_by_its_values():
     random = np.random.default_rng(0)
     values = random.standard_normal((30, 300)) + random.standard_normal((30, 1))
     assert not ng.audit_without_ties(values).together.found
-    values[1] = values[0] + 0.2 * random.standard_normal(300)
-    first, second = ng.audit_without_ties(values).together.excess["items"].pairs
+    values[1] = values[0] + random.standard_normal(300)
+    first, second = ng.audit_without_ties(values).together.excess["values"].pairs
     assert (first[0], second[0]) == (0, 1)
 
 
