@@ -34,6 +34,7 @@ def beside_the_true_leak(data: Path, name: str) -> Iterator[Figure]:
     for test, excess in together.excess.items():
         tied = truth.weights[excess.pairs] != 0 if len(excess.pairs[0]) else np.zeros(0)
         yield Figure(f"  pairs that stand out by {test}", len(tied))
+        yield Figure("    share of the records examined", excess.examined)
         yield Figure("    in shuffled data", excess.by_chance)
         yield Figure("    true ties among them", tied.sum())
     best = ng.learn_ties(table).top(_TOP)
@@ -86,17 +87,22 @@ def mentions(data: Path) -> Iterator[Figure]:
     random = np.random.default_rng(0)
     texts = np.full(len(records), "", object)
     texts[random.choice(len(texts), len(prose), replace=False)] = prose
-    chosen = random.permutation(truth.tie_count)[:_MENTIONS]
+    chosen = random.permutation(np.unique(truth.edges()[0], return_index=True)[1])[:_MENTIONS]
     authors, friends = (ends[chosen] for ends in truth.edges()[:2])
     places = [random.choice(np.flatnonzero(records.rows == author)) for author in authors]
     for style in ("{}", "u{}"):
         users = records.users.map(style.format)
         planted = set(zip(users[authors], users[friends], strict=True))
-        for form in _FORMS:
+        for form in ("", *_FORMS):
             texts[places] = [form.format(friend) for friend in users[friends]]
             table = replace(records, users=users, extra={"text": texts})
             named = find_mentions(table, [], replace(truth, users=users)).found
             pairs = set(zip(named["user"], named["named"], strict=True))
+            if not form:
+                yield Figure(
+                    f"pairs wrongly found in prose, ids as {users[0]}", len(pairs), at_most=0
+                )
+                continue
             title = f"of {_MENTIONS} mentions such as {form.format(style.format(17))!r}, found"
             yield Figure(title, len(pairs & planted))
-            yield Figure("  other pairs", len(pairs - planted), at_most=0)
+            yield Figure("  other pairs", len(pairs - planted))

@@ -22,7 +22,7 @@ from netgame.io.cells import coded
 
 _SURE = ("marked", "distinctive")
 _NUMBERS = ("number", "long number", "listed number")  # too common to report when in doubt
-_LUCK, _LEAST_GAIN = 1e-5, 3  # a p-value; and the least ratio to chance among the pairs
+_LUCK, _LEAST_GAIN = 1e-5, 2  # a p-value; and the least ratio to chance among the pairs
 _LUCK_OF_LONG_NUMBERS = 0.01
 _LONG_NUMBER, _LONG_NAME, _MIXED_NAME = 6, 16, 6  # characters
 _FEWEST = 3  # distinct ids of a doubtful form, to judge by their look alone
@@ -159,7 +159,7 @@ class _Ids:
         for mark, name in _MARKED.findall(text):
             if one := name if name in self._all else self._folded.get(name.casefold()):
                 marked.add(one)
-                is_in_prose = mark.strip().lower() in ("@", "user")
+                is_in_prose = mark.strip().lower() in ("@", "u/", "user")
                 yield "marked number" if is_in_prose and _is_everyday_number(one) else "marked", one
         if self._lengths:
             for one in set(_NUMBER.findall(text)) - marked:
