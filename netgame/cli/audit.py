@@ -206,6 +206,8 @@ def audit(
         for_ties = judging.for_ties | cost.as_settings() | graph.as_settings()
         refuse_flags("without --truth", also=also, known_ties_share=known_ties_share, **for_ties)
         refuse_flags("without --truth", quick=chosen.pop("quick"))
+        if original is None:
+            refuse_flags("without --truth or --original", transform=judging.transform)
     if original is None:
         refuse_flags("without --original", known_records=known_records)
     if judging.known and (quick or known_ties_share):
