@@ -210,7 +210,7 @@ class TestPseudonyms:
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "--truth"),
+        (["--guesses", 5], "--guesses does not apply without --truth"),
         (["--truth", "ties.csv", "--known-records", 2], "--known-records does not apply"),
         (["--truth", "ties.csv", "--quick", "--known", 0.5], "--known does not apply"),
     ],
