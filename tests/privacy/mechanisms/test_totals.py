@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 
 import netgame as ng
 from netgame.privacy.mechanisms.counts import _non_negative_slopes
+from netgame.privacy.request import Request
 from netgame.report.note import recipient_note
 
 STARS = ng.Bounds(value_min=1, value_max=5)
@@ -31,8 +32,9 @@ def casual_and_keen(keen, each):
 def test_intervals_cover_for_the_items_and_months_of_light_and_heavy_users_alike(keen, each):
     frame = casual_and_keen(keen, each)
     records, settings = ng.read_records(frame), ng.Totals(epsilon=3, delta=1e-6, bounds=STARS)
-    catalogue = list(map(str, range(400)))
-    made = pd.concat(ng.release(records, settings, items=catalogue).data for _ in range(15))
+    request = Request.of(records, None, range(400), ids_are_public=False)
+    draw = request.prepare(request.plan(settings))
+    made = pd.concat(draw() for _ in range(15))
     frame["period"] = frame.time.dt.strftime("%Y-%m")
     for key, name in (("item", "count"), ("item", "mean"), ("period", "count")):
         truth = frame.groupby(key).agg(
