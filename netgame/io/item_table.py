@@ -1,5 +1,6 @@
 """`read_item_table`: public facts about the items, such as each venue's area or category."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -39,13 +40,11 @@ def read_item_table(source: "PathLike | TableLike") -> pd.DataFrame:
             "Give each item one row, with its id first. The table must be public, and so never a "
             "part of the private records."
         )
-    warn_of_twins(items, source)
     facts = {
-        table.names[column]: [
-            "" if is_no_id(text) else text.strip() for text in as_texts(cells[column])[has_id]
-        ]
-        for column in others
+        table.names[column]: list(map(_fact, as_texts(cells[column])[has_id])) for column in others
     }
+    for texts in (items, *facts.values()):
+        warn_of_twins(pd.Index(texts, dtype=object).unique(), source)
     size = f"{len(items):,} items, with {', '.join(facts) or 'no facts'}"
     announce(source, f"{table.form}; ids in {table.name(first)}", size, hints)
     return pd.DataFrame(facts, items, dtype=object).iloc[canonical_order(items)]
@@ -62,3 +61,8 @@ def _named_columns(table: Table) -> list[int]:
         if count > 1:
             raise table.unclear(f"two columns are named {name[:40]!r}", "Rename one")
     return [first, *others]
+
+
+def _fact(cell: str) -> str:
+    """Spellings that look the same become one."""
+    return "" if is_no_id(cell) else unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()

@@ -53,3 +53,10 @@ def test_a_file_without_a_header_is_refused(tmp_path):
     (tmp_path / "bare.csv").write_text("1,north\n2,south\n")
     with pytest.raises(ng.InputError, match="Give a header"):
         read_item_table(tmp_path / "bare.csv")
+
+
+def test_facts_that_look_the_same_are_one_and_near_ones_are_pointed_out(caplog):
+    areas = ["São Paulo", "Sa\u0303o\u00a0Paulo", "SÃO PAULO"]
+    table = read_item_table(pd.DataFrame({"venue": range(3), "area": areas}))
+    assert table.area.tolist() == ["São Paulo", "São Paulo", "SÃO PAULO"]
+    assert "'São Paulo' and 'SÃO PAULO' are read as two" in caplog.text
