@@ -108,18 +108,14 @@ class Totals(Mechanism):
             needing = option_name("first_day") if first else option("count", "records")
             raise InputError(f"{needing} needs keys to count by, such as {option('by', 'item')}.")
 
-    def keys(self, item_table: pd.DataFrame | None, has_catalogue: bool) -> Keys:
-        """What `by` means, given what is public about the items."""
-        days = (self.first_day, self.last_day) if self.first_day and self.last_day else None
-        return Keys(key_names(self.by or "item"), days, item_table, has_catalogue)
-
     def plan(self, facts: Facts) -> Plan:
         """Periods are counted whenever there are times, so the card admits that this shows."""
         if self.by is not None:
             for name in ("time_step", *self.bounds.given()):
                 if name in self.given():
                     raise NeedlessSettingError(name, f"totals with {option('by')}")
-            keys = self.keys(facts.item_table, bool(facts.items))
+            days = (self.first_day, self.last_day) if self.first_day and self.last_day else None
+            keys = Keys(key_names(self.by), days, facts.item_table, bool(facts.items))
             return plan_by_keys(self, keys, self.count or "people", facts)
         budget, step = Budget.of(self, facts, ("time_step", "count")), self.time_step or "month"
         require_choice("time_step", step, TIME_STEPS)
