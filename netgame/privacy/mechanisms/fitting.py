@@ -28,10 +28,11 @@ def non_negative(noisy: np.ndarray, softness: float | np.ndarray, total: float) 
 def shrunk_towards(expected: np.ndarray, noisy: np.ndarray, variance: float) -> np.ndarray:
     """Each noisy count, nearer to the expected one the more of their gap the noise explains.
 
-    True gaps are taken to have a variance in proportion to the expected count.
+    True gaps are taken to have a variance in proportion to the expected count. The few largest
+    counts stray further than that, and so get no more say in the ratio than the middling ones.
     """
-    gaps = noisy - expected
-    ratio = np.sum(expected * (gaps**2 - variance)) / max(np.sum(expected**2), 1e-300)
+    gaps, weights = noisy - expected, expected / (expected + variance) ** 2
+    ratio = np.vdot(weights, gaps**2 - variance) / max(np.vdot(weights, expected), 1e-300)
     spread = max(ratio, 0) * expected
     return np.asarray(expected + gaps * spread / (spread + variance))
 

@@ -53,8 +53,8 @@ _SWEEPS = 3
 _ON_TIMES = "time_step", "first_day", "last_day"
 _BY_CHANCE = "A made-up row can equal a real one by chance. That does not show that it was there."
 _TIMED = (
-    "When people as a whole are active: the trend, the rhythm of the week, and how often they "
-    "repeat an item. A made-up time is drawn from these, and is nobody's."
+    "When people as a whole are active: the trend, the rhythm of the week, also by item or "
+    "group, and how often they repeat an item. A made-up time is drawn from these, and is nobody's."
 )
 _MOST_WORK = 1.5e9  # rows × their length × items, in a sweep
 _FEWEST_BATCHES, _MOST_CELLS = 1500, 1 << 20
@@ -120,16 +120,15 @@ class Synthetic(Mechanism):
 
             return plan_game(self, facts) if facts.input == "game" else plan_graph(self, facts)
         budget = UnionBudget.of(self, facts, _ON_TIMES)
-        groups, words = (
-            None,
-            {name: self.given()[name] for name in _ON_TIMES if name in self.given()},
-        )
+        words = {name: value for name, value in self.given().items() if name in _ON_TIMES}
+        groups = None
         if facts.item_table is not None and facts.item_group is not None:
             groups = group_numbers(facts.item_table[facts.item_group])
             words |= {"item_table": digest_of(facts.item_table), "item_group": facts.item_group}
         elif facts.item_table is not None and len(facts.item_table.columns):
             log.info(
-                f"The item table is only a catalogue here. {option('item_group')} would use more."
+                f"The item table serves only as a catalogue. {option_name('item_group')} would "
+                "name its column of groups."
             )
 
         def prepare(people: People) -> Draw:
@@ -241,7 +240,7 @@ class MadeUpUsers:
 class _Measured:
     """One draw's noisy answers. What is made from them costs no privacy."""
 
-    chosen: np.ndarray  # the columns of the most popular items, which the next four are about
+    chosen: np.ndarray  # the columns of the most popular items, which the next four fields are about
     popularity: np.ndarray
     lengths: np.ndarray
     together: np.ndarray
