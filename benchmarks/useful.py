@@ -68,7 +68,7 @@ def synthetic(data: Path, name: str) -> Iterator[Figure]:
 def groups(data: Path) -> Iterator[Figure]:
     records, utility = _evaluated(data, "foursquare_places")
     venues = data / "foursquare_places/venues.csv"
-    alone = lifts_from_groups(utility, records, read_item_table(venues)["area"], seed=0)
+    alone: Any = lifts_from_groups(utility, records, read_item_table(venues)["area"], seed=0)
     yield Figure("foursquare_places: lift from the public areas alone", alone["alone"])
     yield Figure("  with each venue's exact popularity", alone["with_popularity"])
     for epsilon, target in zip(_EPSILONS, (0.2, 0.55, 0.75), strict=True):

@@ -52,6 +52,7 @@ _Catalogue: TypeAlias = pd.Index | ItemTable | None
 
 _VERSION = 1
 _LEAST_USERS = 20
+_MOST_PAIRED = 4000  # the most popular made-up items, whose pairs the attacker looks at
 _COPIES_LEVEL = 1e-3  # of the test for copied rows
 _MOST_ROUNDS = 3
 _SECOND_OPINIONS = 20  # trials, before a table is refused as the wrong one
@@ -198,13 +199,11 @@ def audit_presence(
     with quietly():
         beside_sources = chain(zip(trials, sources, strict=True), ((one, records) for one in more))
         require_fit(card, shown, records, beside_sources)
-    table, measured = (
-        item_indicators(records),
-        utility.measure_made_up(shown, chain([trials], rounds)),
-    )
+    table = item_indicators(records)
+    measured = utility.measure_made_up(shown, chain([trials], rounds))
     if isinstance(settings := _settings(card), Synthetic) and settings.time_step:
         times = TimeEvaluator(records, settings)
-        measured = times.added_to(measured, [times.figures(as_records(shown))])
+        measured = times.added_to(measured, [times.figures(shown)])
     return PresenceAudit(
         card=card,
         presence=_membership_inference(trials, table, left_out, records.items, card),
@@ -357,15 +356,15 @@ def _scores(
     counts = counts_of(trial)
     columns = items.get_indexer(counts.index)
     is_real, is_member = columns >= 0, ~is_out[tested]
+    if isinstance(trial, Records):  # which can have a whole catalogue, if it was made with groups
+        is_real &= counts.rank(method="first", ascending=False).to_numpy() <= _MOST_PAIRED
     rows = table[:, columns[is_real]]
     own = rows[tested]
     lengths = np.diff(own.indptr)
     if isinstance(trial, pd.DataFrame):
         unexplained = counts.to_numpy()[is_real] - rows[~is_out].sum(axis=0)
         return np.asarray(own @ unexplained + is_member * own.multiply(own).sum(axis=1))
-    unexplained = _co_occurrence(item_indicators(trial))[np.ix_(is_real, is_real)] - _co_occurrence(
-        rows[~is_out]
-    )
+    unexplained = _co_occurrence(item_indicators(trial)[:, is_real]) - _co_occurrence(rows[~is_out])
     lean = own.multiply(own @ unexplained).sum(axis=1) / np.maximum(lengths, 1)
     return np.asarray(lean + is_member * (lengths > 0))
 

@@ -10,6 +10,7 @@ from netgame.audit.utility import use_over_draws
 from netgame.data.records import Records
 from netgame.errors import InputError
 from netgame.options import option, option_name
+from netgame.privacy.mechanism import Released
 from netgame.privacy.mechanisms.keys import CALENDAR, within
 from netgame.privacy.mechanisms.made_up_times import IN_A_WEEK, STEPS
 from netgame.privacy.mechanisms.synthetic import Synthetic
@@ -36,9 +37,11 @@ class TimeEvaluator:
         self._real = self._shares(steps)
         self._baselines = self._distances(np.arange(first, last + 1))
 
-    def figures(self, release: Records) -> dict[str, float]:
+    def figures(self, release: Released) -> dict[str, float]:
         """The distances of the week's hours or days and of the trend, each with its baseline's."""
-        rhythm, trend = self._distances(self._steps(release)) if len(release) else (1.0, 1.0)
+        rhythm = trend = 1.0
+        if isinstance(release, Records) and len(release):
+            rhythm, trend = self._distances(self._steps(release))
         found = {"trend": trend, "trend_baseline": self._baselines[1]}
         if self._step == "month":
             return found

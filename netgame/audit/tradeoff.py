@@ -206,7 +206,7 @@ def find_tradeoff(
         request=request,
         repeats=repeats,
         evaluator=evaluator,
-        times=timed and TimeEvaluator(as_records(actions), timed),
+        times=TimeEvaluator(as_records(actions), timed) if timed else None,
         use=use or evaluator.usual_use,
         min_utility=min_utility,
         transform=transform or "none",
@@ -430,7 +430,7 @@ class _Experiment:
         def releases() -> Iterator[Released]:
             for split in splits:
                 yield (release := self._without_tested(setting, split))
-                if self.times and isinstance(release, Records):
+                if self.times:
                     timings.append(self.times.figures(release))
 
         is_made_up = "person" in _procedure(setting).units

@@ -7,6 +7,7 @@ whole (ε, δ), a stage with the share f gets σ/√f. docs/methods/guarantees.m
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse, special
@@ -52,7 +53,7 @@ class Budget:
         facts: Facts,
         more: tuple[str, ...] = (),
         chooses: bool | None = None,
-    ) -> "Budget":
+    ) -> Self:
         """Check the settings, and set aside a delta if it `chooses` values by a threshold.
 
         By default it does so for the items, where there is no catalogue.

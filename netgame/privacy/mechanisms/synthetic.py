@@ -240,7 +240,9 @@ class MadeUpUsers:
 class _Measured:
     """One draw's noisy answers. What is made from them costs no privacy."""
 
-    chosen: np.ndarray  # the columns of the most popular items, which the next four fields are about
+    chosen: (
+        np.ndarray
+    )  # the columns of the most popular items, which the next four fields are about
     popularity: np.ndarray
     lengths: np.ndarray
     together: np.ndarray
