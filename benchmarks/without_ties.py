@@ -49,12 +49,12 @@ def false_alarms() -> Iterator[Figure]:
     for kind in (*KINDS, "regulars"):
         tables = (_independent(kind, seed) for seed in range(_INDEPENDENT))
         rates.append(np.mean([_has_finding(*one) for one in enumerate(tables)]))
-        yield Figure(f"  finding in {_INDEPENDENT} independent tables, {kind}", rates[-1])
+        yield Figure(f"  finding in {_INDEPENDENT} independent tables, {kind}", float(rates[-1]))
     yield Figure("finding in all independent tables", float(np.mean(rates)), at_most=0.07)
     for kind in KINDS:
         tables = (table_and_ties(kind, seed, 20)[0] for seed in range(_LEAKING))
         rate = np.mean([_has_finding(*one) for one in enumerate(tables)])
-        yield Figure(f"  finding in {_LEAKING} tables with 20 planted ties, {kind}", rate)
+        yield Figure(f"  finding in {_LEAKING} tables with 20 planted ties, {kind}", float(rate))
 
 
 def _has_finding(seed: int, table: ng.Actions | ng.Records) -> bool:

@@ -224,7 +224,7 @@ def read_inputs(
         raise InputError(
             f"{option_name('original')} does not apply to a released graph. Leave it out."
         )
-    known = [one.users for one in (truth, before and before.data) if one is not None]
+    known = [one.users for one in (truth, before.data if before else None) if one is not None]
     mentions, unsearched = None, unexamined
     if view.logged is not None and not is_further:
         mentions = find_mentions(view.logged, known, truth)

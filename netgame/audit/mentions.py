@@ -126,7 +126,7 @@ class _Ids:
         signs = re.escape("".join(sorted(set(re.findall(r"[^\w\s]", letters)))))
         self._words = [re.compile(r"\w+", re.ASCII if letters.isascii() else 0)]
         if signs:
-            self._words.append(re.compile(rf"[\w{signs}]+(?<![.,])"))
+            self._words.append(re.compile(rf"[\w{signs}]+"))
 
     def contain(self, texts: pd.Series) -> np.ndarray:
         return np.array([text in self._all for text in texts], bool)
@@ -174,6 +174,8 @@ class _Ids:
         yield text
         for pattern in self._words:
             yield from (words := pattern.findall(text))
+            if pattern is not self._words[0]:  # a sign of the ids may also end a sentence
+                yield from (word.rstrip(".,") for word in words)
             for count in self._word_counts:
                 yield from (" ".join(words[at : at + count]) for at in range(len(words)))
 

@@ -159,6 +159,7 @@ def test_a_mention_fails_any_gate_and_stays_text(netgame, small_samples, ties):
         Path("out/report.html").read_text(),
     )
     assert record["leak_found"] and record["mentions"]["columns"] == {"<b>note</b>": 1}
+    assert "users name each other" in page and "No leak found" not in page + outcome.out
     assert "&lt;i&gt;ann" in page and "<i>ann" not in page and "<b>note" not in page
 
 
