@@ -44,7 +44,8 @@ _MOST_FACTORS = 10
 SIGNS = {"complements": 1.0, "substitutes": -1.0}
 _FEWEST_USERS, _FEWEST_GAMES, _LEAST_PRESENT = 5, 8, 0.25
 _ALL_TESTED_UP_TO, _GROUP, _LIKELIHOOD_UP_TO = 300, 250, 1000  # users
-_BYTES_PER_CELL = 32.0
+_EVERY_PAIR_UP_TO = 4000  # users, on records
+_BYTES_PER_CELL, _BYTES_PER_PAIR = 32.0, 128.0
 _OF_THE_DESCENT = ("theta1", "theta2", "rounds", "steps", "tolerance", "precision")
 
 
@@ -72,8 +73,8 @@ class Auto:
         precision: Of the descent: "float32" or "float64".
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
-            pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 4,000
-            users.
+            pair. "auto" is "on" where every pair would not fit in memory, above 4,000 users
+            on records, and in a descent wherever it is for `HNL`.
 
     Examples:
         >>> ng.learn_ties(actions, ng.Auto(sign="complements", rounds=3))
@@ -140,6 +141,9 @@ class Auto:
             return self._as_game(workspace, whole, models.findings(best))
         if not models.has_network:  # then the usual settings are as good a guess
             best = models.best(self._sign or 1.0, homophilous is not False)
+        elif best.model.homophilous and models.findings(best)["sign_margin"] < 0:
+            # Homophily alone explains it best. With a negative β the descent would list opposites.
+            best = models.best(self._sign or 1.0, True)
         sign, findings = float(np.sign(best.model.beta)), models.findings(best)
         return self._by_descent(workspace, sign, best.model.homophilous, **findings)
 
@@ -201,7 +205,10 @@ class Auto:
 
     def _is_large(self, workspace: Workspace) -> bool:
         """Whether only candidate pairs are to be ranked. The features are added up on the host."""
-        return HNL(candidates=self.candidates).uses_candidates(workspace.shape, "cpu")
+        if self.candidates != "auto":
+            return self.candidates == "on"
+        users = workspace.shape[0]
+        return users > _EVERY_PAIR_UP_TO or _BYTES_PER_PAIR * users**2 > memory_budget()
 
     def _by_kind(self, workspace: Workspace, kind: Kind) -> KindFit:
         table, findings = Features.of(workspace).timeless, {"untested": _too_sparse(workspace)}

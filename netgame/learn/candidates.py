@@ -48,6 +48,7 @@ _FROM_INDEX, _PRODUCTS_PER_ENTRY = 20, 40
 _FROM_BUCKET, _BUCKET, _DIMENSIONS = 3, 128, 48
 _SHUFFLES_BESIDE_INDEX, _SHUFFLES_ALONE = 4, 12
 _FROM_LONGEST, _LONGEST_PRODUCTS_PER_USER = 3, 400
+_ALL_COMPARED_UP_TO, _NEAREST = 10_000, 10  # users; each one's matches, at a length cost of 1
 _SCORE_BITS, _COLUMN_BITS = 20, 28  # of a sort key; its other 15 bits hold the row
 _TASK = "Finding candidate pairs"
 
@@ -196,8 +197,14 @@ def announce(method: str, users: int, candidates: int) -> None:
 # The search.
 
 
-def find_candidates(rows: Any, users: pd.Index, progress: Progress = no_progress) -> Pairs:
-    """Distinct pairs (i, j), i < j, sorted. `rows` is CSR or dense; its order decides nothing."""
+def find_candidates(
+    rows: Any, users: pd.Index, progress: Progress = no_progress, length_cost: float = 0.0
+) -> Pairs:
+    """Distinct pairs (i, j), i < j, sorted. `rows` is CSR or dense; its order decides nothing.
+
+    With a `length_cost`, dense rows that are few enough are all compared, by their product less
+    that share of their mean squared length. At 1 that finds the nearest rows.
+    """
     size = len(users)
     if size <= _EVERY_PAIR_UP_TO:
         first, second = np.triu_indices(size, 1)
@@ -205,7 +212,11 @@ def find_candidates(rows: Any, users: pd.Index, progress: Progress = no_progress
     rows = (rows / (abs(rows).max() or 1.0)).astype(np.float32)
     order = _longest_first(rows, users)
     keys = []
-    for a, b in _proposals(rows[order], progress):
+    is_compared = length_cost and not sparse.issparse(rows) and size <= _ALL_COMPARED_UP_TO
+    found = (
+        [_nearest(rows[order], length_cost)] if is_compared else _proposals(rows[order], progress)
+    )
+    for a, b in found:
         a, b = order[a[a != b]], order[b[a != b]]
         keys.append(cells_of(a, b, size))
     first, second = np.divmod(united(*keys), size)
@@ -239,6 +250,21 @@ def _proposals(rows: Any, progress: Progress) -> Iterator[Pairs]:
     else:
         yield from _in_buckets(rows, _SHUFFLES_ALONE)
     yield _among_longest(rows)
+
+
+def _nearest(rows: np.ndarray, length_cost: float) -> Pairs:
+    """Each user's best matches, and those of their next ones that are among everyone's best."""
+    size, own = len(rows), int(_NEAREST / length_cost)
+    costs, kept = length_cost * squared_lengths(rows) / 2, 4 * own
+    best, losses = np.empty((size, kept), np.intp), np.empty((size, kept), np.float32)
+    for start, stop in row_blocks(size, size):
+        block = costs[start:stop, None] + costs - rows[start:stop] @ rows.T
+        np.fill_diagonal(block[:, start:], np.inf)
+        best[start:stop] = np.argpartition(block, kept, axis=1)[:, :kept]
+        losses[start:stop] = np.take_along_axis(block, best[start:stop], axis=1)
+    cuts = np.maximum(np.sort(losses, axis=1)[:, [own - 1]], np.quantile(losses, own / kept))
+    i, place = np.nonzero(losses <= cuts)
+    return i, best[i, place]
 
 
 def _through_items(rows: sparse.csr_array, progress: Progress) -> Iterator[Pairs]:

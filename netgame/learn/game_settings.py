@@ -18,7 +18,9 @@ _SCHEDULE_WHEN_CONVERGING = {"rounds": 200, "steps": 25}
 _GROWTH_ON_SCHEDULE, _GROWTH_WHEN_CONVERGING = 1.0, 30.0
 # At the peak of XLA's plans, which `python -m benchmarks.gpu --compile-only` checks.
 _ARRAYS_ON_DEVICE, _BYTES_OF_RANDOM_START = 18, 16  # N × N arrays; and more for each cell
-_DENSE_ON_CPU_UP_TO = 4000  # users; the time grows as their cube
+# Users. The time of every pair grows as their cube, and passes that of candidates at the first
+# limit. A fit that is to converge needs every pair, for as long as the wait is bearable.
+_DENSE_ON_CPU_UP_TO, _CONVERGING_UP_TO = 400, 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +85,8 @@ class GameSettings:
         cost, room = self._dense_cost(shape[0]), device_room(device)
         if room is not None:
             return cost.on_device > room or cost.memory - cost.on_device > memory_budget()
-        is_slow = shape[0] > _DENSE_ON_CPU_UP_TO and device != "mesh"
+        limit = _DENSE_ON_CPU_UP_TO if self.tolerance is None else _CONVERGING_UP_TO
+        is_slow = shape[0] > limit and device != "mesh"
         return is_slow or cost.memory > memory_budget()
 
     def _dense_cost(self, users: int) -> Cost:

@@ -91,8 +91,8 @@ class HNL(GameSettings):
         condition: Stress rare items and rescale the table, so that its units do not matter.
         precision: Of the descent: "float32" or "float64".
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
-            pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 4,000
-            users.
+            pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 400
+            users; with a `tolerance`, 4,000.
         start: "uniform", or "paper" for G ∝ 1 − correlation and a random B.
         seed: Seed of that random B.
 
@@ -367,8 +367,8 @@ class Independent(GameSettings):
         condition: Stress rare items and rescale the table, so that its units do not matter.
         precision: Of the descent: "float32" or "float64".
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
-            pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 4,000
-            users.
+            pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 400
+            users; with a `tolerance`, 4,000.
 
     Examples:
         >>> ng.learn_ties(actions, ng.Independent()).fit.stopped

@@ -86,10 +86,12 @@ class CandidatePairs:
         self._settings, self._progress = settings, workspace.progress
         (users, items), device = workspace.shape, workspace.device
         table = fitted_table(workspace, settings)
-        # One search serves all the games that are fitted to a table, so it sees the items alone.
+        # One search serves all the games that are fitted to records, so it sees the items alone.
+        rows, length_cost = table[0][:, :items], 1.0 if settings.homophilous else 0.5
+        key = settings.transform_for(workspace), settings.condition
         self._pairs: Pairs = workspace.cached(
-            ("candidates", settings.transform_for(workspace), settings.condition),
-            lambda: find_candidates(table[0][:, :items], workspace.actions.users, self._progress),
+            ("candidates", *key, sparse.issparse(rows) or length_cost),
+            lambda: find_candidates(rows, workspace.actions.users, self._progress, length_cost),
         )
         announce(settings.name, users, len(self._pairs[0]))
         parts = table, self._pairs, coefficients(settings), settings.homophilous, settings.precision

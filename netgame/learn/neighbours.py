@@ -21,7 +21,7 @@ from netgame.learn.scores import (
 from netgame.limits import row_blocks
 
 _ROOM_FOR_EQUALS = 4  # equal scores may lengthen a list of matches by this factor
-_ALL_PAIRS_UP_TO = 20_000  # users
+_ALL_PAIRS_UP_TO = 10_000  # users; from here candidates are the cheaper
 _REACH, _LEAST_REACH, _REACHED_CELLS = 100, 30, 5_000_000  # users kept from two steps away
 _PATHS_AT_ONCE = 500_000
 _SHRINK = 0.1  # of the average: users with little evidence are not scaled up to full length

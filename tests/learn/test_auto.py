@@ -61,6 +61,13 @@ def test_a_setting_overrides_the_table_which_still_reports_its_margin():
     assert weights[graph > 0].mean() == pytest.approx(1, abs=0.15)
 
 
+def test_homophily_without_a_clear_sign_is_not_fitted_as_substitutes():
+    actions = ng.solve_game(ng.simulate_game(20, 20, rho=0.1, seed=1)).actions
+    assert ng.learn_ties(actions).fit.choice.sign == "substitutes"  # the likelihood bears that
+    choice = ng.learn_ties(actions, ng.Auto(candidates="on")).fit.choice
+    assert (choice.sign, choice.sure) == ("complements", False)
+
+
 def test_a_large_table_is_tested_on_a_group_and_fitted_by_descent(monkeypatch):
     for name, users in {"_ALL_TESTED_UP_TO": 30, "_GROUP": 25, "_LIKELIHOOD_UP_TO": 40}.items():
         monkeypatch.setattr(auto, name, users)

@@ -169,12 +169,21 @@ def test_an_interrupted_fit_resumes_to_the_same_result(fit, reviews, tmp_path):
 def test_the_choice_follows_size_memory_and_device(monkeypatch):
     monkeypatch.setenv("NETGAME_MEMORY_GB", "16")
     model, large = ng.HNL(), (200_000, 1000)
-    assert not model.uses_candidates((4000, 10), "cpu")
-    assert model.uses_candidates((4001, 10), "cpu")
+    assert not model.uses_candidates((400, 10), "cpu")
+    assert model.uses_candidates((401, 10), "cpu")
+    assert not ng.HNL(tolerance=0.01).uses_candidates((4000, 10), "cpu")
     assert not model.uses_candidates((4001, 10), "mesh")
     assert model.uses_candidates(large, "mesh")
     assert model.cost(large).memory < 8e9 < replace(model, candidates="off").cost(large).memory
     assert not ng.HNL.paper(beta=0.1).uses_candidates(large)
+
+
+def test_a_full_tables_candidates_hold_each_users_nearest():
+    rows = np.random.default_rng(0).normal(size=(300, 6)) * np.linspace(1, 3, 300)[:, None]
+    i, j = candidates.find_candidates(rows, pd.Index(map(str, range(300))), length_cost=1)
+    nearest = np.linalg.norm(rows[:, None] - rows, axis=2).argsort(axis=1)[:, 1:11]
+    wanted = {(min(a, b), max(a, b)) for a, some in enumerate(nearest) for b in some}
+    assert wanted <= set(zip(i, j, strict=True)) and len(i) < 20 * 300
 
 
 def test_a_gpu_goes_by_its_own_memory(monkeypatch):
