@@ -8,6 +8,7 @@ from pathlib import Path
 NAMES = (
     "hnl",
     "scale",
+    "candidates",
     "agreement",
     "convex",
     "solvers",

@@ -4,13 +4,12 @@ Each runs once from the shell, with nothing compiled beforehand.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import Figure
+from benchmarks.measure import HERE, Figure, command_cost, settings_for
 
 _LASTFM = "{data}/lastfm/user_artists.dat --truth {data}/lastfm/user_friends.dat --out out"
 _DEEZER = "{data}/deezer_ro/RO_genres.json --truth {data}/deezer_ro/RO_edges.csv --out out"
@@ -22,7 +21,6 @@ JOBS = {
     "deezer": f"audit {_DEEZER}",
 }
 HOST_JOBS = ("paper-fit", "million-solve")  # the host's share, with the routes of a GPU
-_HERE = Path(__file__).resolve().parents[1]
 
 
 def main() -> None:
@@ -34,7 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for job in arguments.jobs:
         if job in HOST_JOBS:
-            other, own = (_host_seconds(place, job) for place in (arguments.checkout, _HERE))
+            other, own = (_host_seconds(place, job) for place in (arguments.checkout, HERE))
             print(
                 Figure(
                     f"{job}: host seconds here ({own:.3g}), over there ({other:.3g})", own / other
@@ -44,30 +42,17 @@ def main() -> None:
         words = [word.format(data=arguments.data.resolve()) for word in JOBS[job].split()]
         with tempfile.TemporaryDirectory() as folder:
             if job == "learn":
-                _cost(_HERE, _PLATFORM.split(), folder)
-            theirs, ours = (_cost(place, words, folder) for place in (arguments.checkout, _HERE))
+                command_cost(HERE, _PLATFORM.split(), folder)
+            theirs, ours = (
+                command_cost(place, words, folder) for place in (arguments.checkout, HERE)
+            )
         for name, other, own in zip(("CPU seconds", "peak GB"), theirs, ours, strict=True):
             print(Figure(f"{job}: {name} there ({other:.3g}), over here ({own:.3g})", other / own))
 
 
-def _cost(checkout: Path, words: list[str], folder: str) -> tuple[float, float]:
-    """(CPU seconds, peak gigabytes on Linux)."""
-    command = [sys.executable, "-m", "netgame", *words]
-    with subprocess.Popen(command, cwd=folder, env=_settings(checkout), stdout=sys.stderr) as job:
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise RuntimeError(f"netgame {words[0]} failed in {checkout}.")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
-
-
 def _host_seconds(checkout: Path, job: str) -> float:
-    command = [sys.executable, "-P", str(_HERE / "benchmarks" / "host_work.py"), job]
-    return float(subprocess.check_output(command, env=_settings(checkout)))
-
-
-def _settings(checkout: Path) -> dict[str, str]:
-    paths = os.pathsep.join([str(checkout.resolve()), os.environ.get("PYTHONPATH", "")])
-    return os.environ | {"PYTHONPATH": paths, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    command = [sys.executable, "-P", str(HERE / "benchmarks" / "host_work.py"), job]
+    return float(subprocess.check_output(command, env=settings_for(checkout)))
 
 
 if __name__ == "__main__":

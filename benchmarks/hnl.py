@@ -33,10 +33,12 @@ def run(data: Path | None) -> Iterator[Figure]:
         yield Figure("  peak memory (GB)", peak, at_most=2)
     if data is not None:
         actions, truth = load(data, "lastfm")
-        taken = seconds(lambda: ng.learn_ties(actions, ng.HNL()).top(1000))
+        taken = seconds(lambda: ng.learn_ties(actions, ng.HNL(candidates="off")).top(1000))
         yield Figure("default HNL on lastfm, compiling included (s)", taken)
         yield Figure("  in N × N float32 products", taken / product_seconds(1892), at_most=200)
-        i, j, _ = top_pairs(ng.learn_ties(actions, ng.HNL()).fit, actions.users, 1000)
+        i, j, _ = top_pairs(
+            ng.learn_ties(actions, ng.HNL(candidates="off")).fit, actions.users, 1000
+        )
         yield Figure("  top-1,000 precision", float(np.mean(truth.weights[i, j] > 0)), 0.22)
 
 

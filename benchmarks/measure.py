@@ -3,7 +3,9 @@
 from __future__ import annotations  # naming ng.Actions would import every dependency
 
 import multiprocessing
+import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -15,6 +17,7 @@ from typing import Any
 
 import netgame as ng
 
+HERE = Path(__file__).resolve().parents[1]  # this checkout
 # name: (behaviour file, its columns, graph file)
 DATA_SETS = {
     "lastfm": ("user_artists.dat", None, "user_friends.dat"),
@@ -56,6 +59,24 @@ def in_own_process(work: Callable[..., Any], *arguments: object) -> tuple[Any, f
     """(a module-level function's result, the peak gigabytes of a new process that ran it)."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, work, *arguments).result()
+
+
+def command_cost(checkout: Path, words: list[str], folder: str) -> tuple[float, float]:
+    """(CPU seconds, peak gigabytes on Linux) of a command, with that checkout's netgame."""
+    command = [sys.executable, "-m", "netgame", *words]
+    with subprocess.Popen(
+        command, cwd=folder, env=settings_for(checkout), stdout=sys.stderr
+    ) as job:
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise RuntimeError(f"netgame {words[0]} failed in {checkout}.")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+
+
+def settings_for(checkout: Path) -> dict[str, str]:
+    """The environment in which Python finds that checkout, with nothing compiled beforehand."""
+    paths = os.pathsep.join([str(checkout.resolve()), os.environ.get("PYTHONPATH", "")])
+    return os.environ | {"PYTHONPATH": paths, "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
 def product_seconds(size: int) -> float:

@@ -1,82 +1,106 @@
-"""`learn` on large tables: time, memory, growth, and what candidate pairs lose."""
+"""How the cost of whole commands grows with the users.
 
-from collections.abc import Iterator
+`python -m benchmarks.scale [JOB ...] [--sizes N ...] [--checkout DIR]` runs some of the jobs, here
+or in another checkout. Each runs once from the shell, with nothing compiled beforehand. To add a
+job, add its command to `JOBS`.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 
-import numpy as np
-from scipy import sparse
+import pandas as pd
 
 import netgame as ng
-from benchmarks.measure import Figure, in_own_process, load, seconds
-from netgame.data.ranking import Pairs, top_pairs
-from netgame.learn.estimator import Estimator
+from benchmarks.measure import HERE, Figure, command_cost
 
-_TOP = 1000
-_SIZES = (2_000, 20_000, 200_000, 1_000_000)
-_SIZES_WITH_COMMON_ITEM = (20_000, 80_000)
-
-
-def run(data: Path | None) -> Iterator[Figure]:
-    yield from _growth(_SIZES, common_item=False)
-    yield from _growth(_SIZES_WITH_COMMON_ITEM, common_item=True)
-    platform = _platform(20_000, common_item=False)
-    for estimator in (ng.AdamicAdar(), ng.Correlation()):
-        recall = _recall(*_both_lists(platform, estimator))
-        yield Figure(f"20,000 users, {estimator.name}: recall of the exact top 1,000", recall)
-    if data is not None:
-        yield from _lastfm(data)
-        taken, peak = in_own_process(_deezer_seconds, data)
-        yield Figure("deezer_ro, hnl: time (s)", taken)
-        yield Figure("  peak memory (GB)", peak, at_most=8)
+# In a folder with a review site, a game of 20 items, and lists of ids. `_make_inputs` writes them.
+JOBS = {
+    "learn": "learn site/actions.csv --top 1000 --out ties.csv",
+    "learn-hnl": "learn site/actions.csv --method hnl --top 1000 --out ties.csv",
+    "identify": "identify site/actions.csv --known-benefits tenth.txt",
+    "identify-game": "identify game/actions.csv --known-benefits p.txt --known-subgraph s.txt",
+    "fit": "fit site/actions.csv site/friends.csv --transform log1p --out fitted",
+    "key-players": "key-players game --out players.csv",
+    "intervene": "intervene game --budget 1",
+}
+SIZES = (500, 1000, 2000, 4000, 5000, 10_000, 20_000, 50_000)
+# Past this many users the job leaves out the paper's dense rank test, and so does less.
+_DOES_LESS_PAST = {"identify": 5000}
 
 
-def _growth(sizes: tuple[int, ...], common_item: bool) -> Iterator[Figure]:
-    times = []
-    for users in sizes:
-        (taken, approximate), peak = in_own_process(_learn, users, common_item)
-        times.append(taken)
-        table = f"{users:,} users, all with one item" if common_item else f"{users:,} users"
-        yield Figure(f"{table}, {'candidate' if approximate else 'dense'} hnl: time (s)", taken)
-        yield Figure("  peak memory, the simulation included (GB)", peak, at_most=12)
-    exponent = float(np.log(times[-1] / times[-2]) / np.log(sizes[-1] / sizes[-2]))
-    yield Figure(f"growth exponent, {sizes[-2]:,} to {sizes[-1]:,} users", exponent, at_most=1.5)
+def run(
+    data: Path | None,
+    jobs: Sequence[str] = tuple(JOBS),
+    sizes: Sequence[int] = SIZES,
+    checkout: Path = HERE,
+) -> Iterator[Figure]:
+    costs: dict[str, dict[int, float]] = {job: {} for job in jobs}
+    for users in sorted(sizes):
+        with tempfile.TemporaryDirectory() as name:
+            truth = _make_inputs(folder := Path(name), users)
+            for job in jobs:
+                costs[job][users], peak = command_cost(checkout, JOBS[job].split(), name)
+                label = f"{job}, {users:,} users"
+                yield Figure(f"{label}: CPU seconds, in {peak:.2f} GB", costs[job][users])
+                if "ties.csv" in JOBS[job]:
+                    chance = truth.tie_count / (users * (users - 1) / 2)
+                    found = _precision(folder / "ties.csv", truth)
+                    yield Figure(f"  precision, where chance gives {chance:.2g}", found)
+    for job in jobs:
+        yield from _growth(job, costs[job])
 
 
-def _platform(users: int, common_item: bool) -> ng.Actions:
-    actions = ng.simulate_platform(users, users, reviews=50, seed=0).actions
-    if not common_item:
-        return actions
-    column = np.full((users, 1), np.median(actions.values.data))
-    return ng.Actions(sparse.hstack([actions.values, column]))
+def _growth(job: str, costs: dict[int, float]) -> Iterator[Figure]:
+    pairs, last = list(combinations(costs, 2)), _DOES_LESS_PAST.get(job, 0)
+    if tenfold := [costs[large] / costs[small] for small, large in pairs if large == 10 * small]:
+        yield Figure(f"{job}: the most that ten times the users cost", max(tenfold), at_most=15)
+    cliffs = [
+        costs[small] / costs[large]
+        for small, large in pairs
+        if large >= 2 * small and not small <= last < large
+    ]
+    if cliffs:
+        yield Figure(f"{job}: the most over one twice as large or more", max(cliffs), at_most=1)
 
 
-def _learn(users: int, common_item: bool) -> tuple[float, bool]:
-    actions = _platform(users, common_item)
-    return _seconds(actions), ng.HNL().uses_candidates(actions.shape, "cpu")
+def _make_inputs(folder: Path, users: int) -> ng.Graph:
+    """Write the jobs' inputs, and return the site's ties."""
+    site = ng.simulate_platform(users, users, reviews=20, times=True, seed=0)
+    (folder / "site").mkdir()
+    site.records.to_frame().to_csv(folder / "site/actions.csv", index=False)
+    ng.write_graph(site.graph, folder / "site/friends.csv")
+    game = ng.simulate_game(users, 20, graph="barabasi-albert", benefits="independent", seed=0)
+    ng.write_game(game, folder / "game", ng.solve_game(game).actions)
+    lists = {
+        "tenth": range(0, users, 10),
+        "p": range(users * 9 // 10),
+        "s": range(users * 6 // 10, users),
+    }
+    for name, ids in lists.items():
+        (folder / f"{name}.txt").write_text("".join(f"{user}\n" for user in ids))
+    return site.graph
 
 
-def _deezer_seconds(data: Path) -> float:
-    return _seconds(load(data, "deezer_ro")[0])
+def _precision(file: Path, truth: ng.Graph) -> float:
+    listed = pd.read_csv(file, dtype=str)
+    ends = (truth.users.get_indexer(listed[end]) for end in ("user_a", "user_b"))
+    return float((truth.weights[*ends] > 0).mean())
 
 
-def _seconds(actions: ng.Actions) -> float:
-    return seconds(lambda: ng.learn_ties(actions, ng.HNL(), device="cpu").top(_TOP))
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
+    parser.add_argument("--checkout", type=Path, default=HERE)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.jobs) - set(JOBS):
+        parser.error(f"no job is named {min(unknown)}; choose from {', '.join(JOBS)}")
+    for figure in run(None, **vars(arguments)):
+        print(figure, flush=True)
 
 
-def _lastfm(data: Path) -> Iterator[Figure]:
-    actions, truth = load(data, "lastfm")
-    lists = _both_lists(actions, ng.HNL())
-    ours, exact = (float(np.mean(truth.weights[i, j] > 0)) for i, j in lists)
-    yield Figure("lastfm, hnl: recall of the dense top 1,000", _recall(*lists))
-    yield Figure("  top-1,000 precision on candidates", ours)
-    yield Figure("  over that of the dense fit", ours / exact, at_least=0.95)
-
-
-def _both_lists(actions: ng.Actions, estimator: Estimator) -> list[Pairs]:
-    """The top pairs (i, j) on candidates, and among all pairs."""
-    fits = (ng.learn_ties(actions, estimator, candidates=mode).fit for mode in ("on", "off"))
-    return [top_pairs(fit, actions.users, _TOP)[:2] for fit in fits]
-
-
-def _recall(ours: Pairs, exact: Pairs) -> float:
-    return len(set(zip(*ours, strict=True)) & set(zip(*exact, strict=True))) / _TOP
+if __name__ == "__main__":
+    main()

@@ -115,4 +115,4 @@ def test_hnl_does_not_rank_users_with_a_few_popular_items_first():
 def test_hnl_beats_chance_on_filmtrust(data):
     actions = ng.read_actions(data / "filmtrust/ratings.txt")[::2]
     truth = ng.read_graph(data / "filmtrust/trust.txt").aligned(actions.users)
-    assert auc(ng.learn_ties(actions, ng.HNL()).fit, truth.to_numpy()) > 0.65
+    assert auc(ng.learn_ties(actions, ng.HNL(candidates="off")).fit, truth.to_numpy()) > 0.65
