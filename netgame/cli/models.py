@@ -55,7 +55,9 @@ LabelColumns = Annotated[
 @model.command()
 @with_reading_flags
 def audit(
-    truth: Annotated[Path, typer.Argument(metavar="GRAPH", help="The true ties.")],
+    truth: Annotated[
+        Path, typer.Argument(metavar="GRAPH", help="The true ties, or an edge_index.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
     posteriors: Annotated[
         Path | None, path_option("A row a user: id, class probabilities.")
@@ -99,11 +101,13 @@ def audit(
     \b
     Examples:
       netgame model audit friends.csv --posteriors predictions.csv --out audit
+      netgame model audit edge_index.npy --embeddings z.npy --out audit
       netgame model audit friends.csv --labels classes.csv --features features.csv \\
         --shadow other.csv --shadow-posteriors other-predictions.csv --out audit
     """
     from netgame.io.node_tables import read_node_labels, read_node_rows
     from netgame.models.link_audit import audit_model
+    from netgame.models.target_model import is_edge_index
     from netgame.report.folders import check_report_output, write_report
     from netgame.report.pages import model_page
 
@@ -124,7 +128,10 @@ def audit(
             return graph.read(path)
         return read_node_rows(path, header=header, decimal=decimal)
 
-    tables = with_ids([read(*named) for named in own.items()], ids, positional)
+    ties, *rows = tables = [read(*named) for named in own.items()]
+    is_numbered = is_edge_index(ties) and all(one is None or one.positional for one in rows)
+    if ids or not is_numbered:
+        tables = with_ids(tables, ids, positional)
     inputs = dict(zip(own, tables, strict=True)) | {name: read(name, other[name]) for name in other}
     with progress_bars() as progress:
         result = audit_model(
@@ -148,16 +155,18 @@ def _describe_model_audit(record: dict[str, Any], out: Path) -> str:
     rows = [(titles.get(name, name), one) for name, one in ranked]
     rows += [("worst case", record["worst"]), ("best without the model", record["model_free"])]
     rows += [("excess", record["excess"]), ("output alone", record["output_alone"])]
-    lines = [record["verdict"], "", f"{'':28}    AUC  degree-matched  avg. precision    ASR"]
+    top = f"top {record['guesses']:,}"
+    lines = [record["verdict"], "", f"{'':28}    AUC  degree-matched  avg. precision    ASR  {top}"]
     for name, one in rows:
         numbers = f"{one['auc']:.3f}  {one['matched_auc']:14.3f}  {one['average_precision']:14.3f}"
-        lines.append(f"{name:28}  {numbers}  {one['asr']:.3f}")
+        lines.append(f"{name:28}  {numbers}  {one['asr']:.3f}  {one['precision']:{len(top)}.3f}")
     ranges = record["excess"]["intervals"]
     uniform, matched = ("{:.3f} to {:.3f}".format(*ranges[key]) for key in ("auc", "matched_auc"))
     lines += ["", f"95% interval of the excess AUC: {uniform}; degree-matched, {matched}."]
     lines += ["ASR is the attack success rate: accuracy on as many non-ties as ties."]
     lines += [f"Not run: {name}. {reason}" for name, reason in record["skipped"].items()]
     lines += [f"Wrote {out / 'report.html'} and audit.json. Both are confidential."]
+    lines += ["", "What to do next:", *(f"- {step}" for step in record["next_steps"])]
     return "\n".join(lines)
 
 

@@ -72,6 +72,23 @@ def names_of(frame: Frame) -> list[Any]:
     return list(_wrapped(frame).collect_schema())
 
 
+def as_numpy(values: Any) -> Any:
+    """A PyTorch tensor as an array, without importing PyTorch. Anything else stays as it is."""
+    if hasattr(values, "detach") and hasattr(values, "numpy"):
+        try:
+            tensor = values.detach().cpu()
+            is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+            return (tensor.float() if is_narrow else tensor).numpy()  # NumPy has no bfloat16
+        except (TypeError, RuntimeError) as error:
+            raise InputError(
+                f"This tensor cannot be read ({str(error).splitlines()[0][:200]}). Give a dense "
+                "tensor that holds its values."
+            ) from None
+    if str(getattr(values, "dtype", "")) == "bfloat16":  # as JAX makes them
+        return np.asarray(values, np.float32)
+    return values
+
+
 def as_column(values: Any, name: str) -> Any:
     """A list, an array or a Series. Going over a table itself would give its columns' names."""
     if is_frame(values):
@@ -84,7 +101,9 @@ def as_column(values: Any, name: str) -> Any:
     if isinstance(values, os.PathLike):
         raise InputError(f"The {name} were expected, not the path {values}. Use netgame.read_ids.")
     is_foreign = hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
-    return np.asarray(values) if is_foreign and not isinstance(values, pd.Series) else values
+    return (
+        np.asarray(values) if is_foreign and not isinstance(values, pd.Series) else as_numpy(values)
+    )
 
 
 def _wrapped(frame: Any) -> Any:
@@ -109,6 +128,7 @@ def as_matrix(values: Any, name: str) -> Any:
         matrix = sparse.csr_array(values, dtype=np.float64, copy=True)
         matrix.sum_duplicates()
         return matrix
+    values = as_numpy(values)
     try:
         dense = np.asarray(values)
         if dense.dtype == object:

@@ -25,7 +25,7 @@ _BYTES_PER_CELL = 24  # of text, once it is read
 GZIP_START = b"\x1f\x8b"
 _CHUNK, _GLIMPSE = 1 << 24, 1 << 16
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # netgame gives its own notice
-_WITH_PART = re.compile(r"(?is)(.+?\.(?:xls[xm]|mat|db3?|sqlite3?|duckdb|ddb)(?:\.gz)?):(.+)")
+_WITH_PART = re.compile(r"(?is)(.+?\.(?:xls[xm]|mat|npz|db3?|sqlite3?|duckdb|ddb)(?:\.gz)?):(.+)")
 
 
 def read_bytes(path: PathLike, most: int | None = None) -> bytes:

@@ -68,12 +68,20 @@ _FORMATS: dict[Reader, tuple[str, bytes]] = {
 }
 _BY_SUFFIX = {suffix: read for read, (names, _) in _FORMATS.items() for suffix in names.split()}
 # The same for files that are refused by name.
+_TENSORS = "a pickle, or a file of PyTorch"
+_SAVE_TENSORS = (
+    "Loading a pickle can run any code. Save a table as CSV, and a tensor with "
+    'numpy.save("z.npy", z.detach().cpu().double().numpy()).'
+)
 _UNREAD = {
     "an old or password-protected workbook": ("", rb"\xd0\xcf\x11\xe0"),
     "an OpenDocument file": (".ods", rb"(?s)PK\x03\x04.{26}mimetypeapplication/vnd\.oasis"),
     "a Word or PowerPoint file": (".docx .pptx", _NEVER),
     "XML or HTML": (".html", rb"(?i)\s*<(\?xml|!doctype|html)"),
-    "a pickle, or a file of PyTorch": (".pkl .pickle .pt .pth", rb"\x80[\x02-\x05]"),
+    _TENSORS: (
+        ".pkl .pickle .pt .pth .ckpt .safetensors",
+        rb"(?s)\x80[\x02-\x05]|PK\x03\x04.{26}[\w .-]+/data\.pkl",
+    ),
     "compressed, but not with gzip or zip": (".bz2 .xz .zst .7z .rar", rb"\xfd7zXZ|BZh\d1AY"),
     "a tar archive": (".tar .tgz", rb"(?s).{257}ustar"),
     "a file of R": (".rds .rda .rdata", rb"RD[AX][23]\n|X\n\0\0\0"),
@@ -198,7 +206,8 @@ def _reader(opening: bytes, file: File, hints: Hints) -> Reader:
         return shown
     for kind, (suffixes, start) in _UNREAD.items():
         if file.suffix in suffixes.split() or re.match(start, opening):
-            raise InputError(f"{file.path} is {kind}, which netgame does not read. Save it as CSV.")
+            fix = _SAVE_TENSORS if kind == _TENSORS else "Save it as CSV."
+            raise InputError(f"{file.path} is {kind}, which netgame does not read. {fix}")
     if named is json_table and not re.match(rb"\s*[\[{/]", opening):
         return text_table
     return named or text_table

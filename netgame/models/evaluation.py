@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from netgame.audit.metrics import FALSE_POSITIVE_RATES, Curve, Figures, TopLists, measure
+from netgame.audit.metrics import FALSE_POSITIVE_RATES, GUESSES, Curve, Figures, TopLists, measure
 from netgame.audit.significance import Places, user_copies, with_spread
 from netgame.data.graph import Graph
 from netgame.data.ranking import Pairs
@@ -25,6 +25,7 @@ PairScores = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _RESAMPLES = 200
 _GUESSES = 1000
+_PRECISIONS = slice(3, -len(FALSE_POSITIVE_RATES) - 1)  # their places in `LinkFigures.values`
 _NON_TIES_PER_TIE = 5
 _NOTICEABLE = 0.01  # of AUC; two trainings of one classifier differ by less
 _TRIES = 8  # draws at each width of the degree window, before it is doubled
@@ -103,6 +104,12 @@ class LinkFigures(Figures):
         """What guessing at random gives."""
         values = np.r_[Figures.chance(density).values, 0.5]
         return cls(values, values, values)
+
+    def with_precisions_of(self, curve: Curve, guesses: int) -> Self:
+        """These figures with the exact precisions of another curve, which need no interval."""
+        values, low, high = parts = np.array([self.values, self.low, self.high])
+        parts[:, _PRECISIONS] = curve.precision_at(np.array([guesses, *GUESSES]))
+        return replace(self, values=values, low=low, high=high)
 
     @property
     def asr(self) -> float:

@@ -7,21 +7,28 @@ see the output. The leak is how far the best attack is ahead of the best baselin
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from netgame.audit.metrics import TopLists
+from netgame.audit.metrics import Curve, TopLists
 from netgame.audit.return_on_attack import AttackCosts
-from netgame.audit.verdict import Gate, gate_on_guesses, grade_of, has_severe_short_list, with_gate
+from netgame.audit.verdict import (
+    Gate,
+    Guesses,
+    gate_on_guesses,
+    grade_of,
+    has_severe_short_list,
+    with_gate,
+)
 from netgame.data.graph import Graph, GraphLike
 from netgame.data.table import TableLike
 from netgame.device.devices import without_tf32
 from netgame.errors import InputError, require_choice, require_count, require_number
 from netgame.feedback import Progress
-from netgame.io.given import given_graph
 from netgame.io.stored import stamp
 from netgame.limits import require_memory
 from netgame.models import link_stealing
@@ -41,6 +48,7 @@ from netgame.models.link_stealing import Evidence, Shadow
 from netgame.models.linkthief import BRIDGES, fit_linkthief
 from netgame.models.networks import POOL, load_optax
 from netgame.models.target_model import TargetModel
+from netgame.models.untrained import MOST_SEARCHED, best_guesses
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option_name
 
@@ -73,9 +81,10 @@ def audit_model(
     """Guess the ties of `graph` from a model's output and a `leak_rate` share of those ties.
 
     Give exactly one of `posteriors`, `embeddings` and `labels`. Rows are matched by id.
+    Tables may also be NumPy arrays or PyTorch tensors, beside an `edge_index` of their row numbers.
 
     Args:
-        graph: The true ties.
+        graph: The true ties: any form of graph, or an `edge_index` of shape 2 × E.
         posteriors: Each user's class probabilities.
         embeddings: Any other output, a row for each user.
         labels: Each user's class. A small GCN is trained on them, and audited.
@@ -121,7 +130,7 @@ def audit_model(
     )
     _check_models(target, shadow_model, has_shadow=shadow is not None)
     load_optax()
-    graph = given_graph(graph)
+    graph = target.graph_of(graph)
     pairs = min(sample, len(graph.users) ** 2 // 2)
     require_memory(
         400.0 * pairs, f"Testing {pairs:,} pairs", f"Use a smaller {option_name('sample')}."
@@ -138,22 +147,24 @@ def audit_model(
     known = None if shadow is None else _shadow(shadow, shadow_model, seed)
     progress("Preparing the models", 1, 1)
     evidence = Evidence(rows, embeddings is None, leaked, training, validation, known, seed)
-    untrained = link_stealing.untrained_scores(rows) | {
-        name: link_stealing.lookup_scores(rows, columns)
-        for name, columns in target.user_columns(graph).items()
-    }
+    untrained = target.untrained(rows, graph)
     trained, free = _fit_methods(evidence, bridges if linkthief else None, rng, progress)
-    judged = judge(untrained | trained, free, trial, seed=seed, progress=progress)
+    judged = judge({**untrained, **trained}, free, trial, seed=seed, progress=progress)
     skipped = {}  # stored in audit.json, so worded the same from Python and the command line
     if shadow is None:
         skipped["lsa-4"] = "It needs a shadow graph (--shadow)."
     if not linkthief:
         skipped["linkthief"] = "It was turned off (--no-linkthief)."
-    is_sample = len(trial.uniform[0]) < trial.non_tie_count
+    searched = best_guesses(untrained, graph, rng, progress)
+    figures = judged.estimators | {
+        name: judged.estimators[name].with_precisions_of(curve, trial.guesses)
+        for name, curve in searched.items()
+    }
+    worst = LinkFigures.worst_of(figures | {"chance": LinkFigures.chance(trial.density)})
     return ModelAudit(
-        **vars(judged),
-        informed=LinkFigures.worst_of({name: judged.estimators[name] for name in trained | free}),
-        output_alone=LinkFigures.worst_of({name: judged.estimators[name] for name in untrained}),
+        **vars(replace(judged, estimators=figures, worst=worst)),
+        informed=LinkFigures.worst_of({name: figures[name] for name in trained | free}),
+        output_alone=LinkFigures.worst_of({name: figures[name] for name in untrained}),
         baselines=tuple(free),
         untrained=tuple(untrained),
         trial=trial,
@@ -162,21 +173,22 @@ def audit_model(
         skipped=skipped,
         settings={"input": target.given[0], "leak_rate": leak_rate, "sample": sample, "seed": seed},
         max_precision=max_precision,
-        _nearest=link_stealing.nearest_pairs(rows, graph, rng) if is_sample else None,
+        _searched=searched,
     )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelAudit(Judgement, Shown):
-    """What `audit_model` measured. Every figure is about the ties that were not leaked.
+    """What `audit_model` measured. The figures are about the ties that were not leaked.
 
-    Each set of figures has `auc`, `matched_auc`, `asr`, `precision_at` and `recall_at`.
+    Each set of figures has `auc`, `matched_auc`, `asr`, `precision_at` and `recall_at`. The
+    `untrained` methods know no tie, so their precision is that on all pairs and all ties.
 
     Attributes:
         estimators: The figures of every method, the model-free ones too.
         worst: The highest of each metric.
         model_free: The highest without the model, or chance.
-        excess: `worst` less `model_free`.
+        excess: `worst` less `model_free`, both on the ties that were not leaked.
         curves: Where each method puts the ties among the non-ties.
         informed: The highest among the methods that use the leaked ties.
         output_alone: The highest among those that use none.
@@ -211,7 +223,7 @@ class ModelAudit(Judgement, Shown):
     skipped: dict[str, str]
     settings: dict[str, str | float]
     max_precision: float | None = None
-    _nearest: TopLists | None = None  # exact, where the trial's pairs are a sample
+    _searched: dict[str, Curve] = field(default_factory=dict)  # on all pairs and all ties
 
     @property
     def leak_found(self) -> bool:
@@ -230,7 +242,8 @@ class ModelAudit(Judgement, Shown):
         """The size of the leak, as for a table: "none", "slight", "serious" or "severe"."""
         if not self.leak_found:
             return "none"
-        cases = [*self._uninformed, self._informed]
+        # The trial's pairs also tell how lists do that are longer than the searched ones.
+        cases = [*self._uninformed, self._tested(self.untrained), self._informed]
         return grade_of([case for case in cases if case], AttackCosts())
 
     @property
@@ -250,10 +263,43 @@ class ModelAudit(Judgement, Shown):
         return max(gates, key=lambda gate: (bool(gate.failures), gate.precision))
 
     @property
+    def next_steps(self) -> list[str]:
+        """What to do about the finding, a sentence or two each."""
+        if self.leak_found or (self.gate and self.gate.failures):
+            coarser = "only the predicted class"
+            if self.settings["input"] == "embeddings":
+                coarser = "only what a task needs, such as a predicted class"
+            return [
+                "Do not publish this output, or serve it for each user, if the ties are private.",
+                "For a guarantee, release the graph under edge-DP with netgame release graph. Then "
+                "train the model and compute its output on that graph alone.",
+                f"Without a guarantee, publish {coarser}, or use a model that does not read the "
+                "ties. Audit what you would publish, with --max-precision as your limit.",
+            ]
+        steps = ["Audit again with another --seed, since the split and the training are random."]
+        if "linkthief" in self.skipped:
+            steps.append("Audit again with LinkThief, which was turned off.")
+        if "lsa-4" in self.skipped:
+            steps.append("If a similar graph is public, give it as --shadow.")
+        return [
+            *steps,
+            "If others can query the model with changed features, run netgame.link_teller too.",
+            "Audit again whenever the model is retrained. Only edge-DP gives a guarantee.",
+        ]
+
+    @property
     def _uninformed(self) -> list[TopLists]:
-        """The best guesses from the output alone."""
-        tested = self.trial.top_lists([self.curves[name] for name in self.untrained])
-        return [tested] if self._nearest is None else [tested, self._nearest]
+        """The best guesses from the output alone: the exact ones first, then any estimated ones."""
+        cases = []
+        if curves := list(self._searched.values()):
+            ties, non_ties = int(curves[0].ties.sum()), int(curves[0].non_ties)
+            cases.append(TopLists(curves, self.trial.guesses, ties, ties + non_ties))
+        if others := [name for name in self.untrained if name not in self._searched]:
+            cases.append(self._tested(others))
+        return cases
+
+    def _tested(self, names: Iterable[str]) -> TopLists:
+        return self.trial.top_lists([self.curves[name] for name in names])
 
     @property
     def _informed(self) -> TopLists | None:
@@ -261,7 +307,7 @@ class ModelAudit(Judgement, Shown):
         precision_low = replace(self.excess, values=self.excess.low).precision
         if not (self.excess.noticeable.any() or precision_low > 0):
             return None
-        return self.trial.top_lists(list(self.curves.values()))
+        return self._tested(self.curves)
 
     @property
     def verdict(self) -> str:
@@ -278,7 +324,8 @@ class ModelAudit(Judgement, Shown):
             f"{self.model_free.matched_auc:.3f} without. At 1% false positives they find "
             f"{self.worst.recall_at[0.01]:.1%} of the ties, and "
             f"{self.model_free.recall_at[0.01]:.1%} without. With no known tie, the output "
-            f"alone gives AUC {self.output_alone.auc:.3f}."
+            f"alone gives AUC {self.output_alone.auc:.3f}: of its "
+            f"{Guesses.of(self._uninformed[0], self.trial.guesses)}"
         )
         return with_gate(figures, self.gate, reassures=not self.leak_found)
 
@@ -291,6 +338,7 @@ class ModelAudit(Judgement, Shown):
             "leak_found": self.leak_found,
             "verdict": self.verdict,
             "grade": self.grade,
+            "next_steps": self.next_steps,
             "gate": self.gate and self.gate.to_record(),
             "estimators": {name: one.to_record() for name, one in self.estimators.items()},
             **{name: getattr(self, name).to_record() for name in summaries},
@@ -298,6 +346,7 @@ class ModelAudit(Judgement, Shown):
             "baselines": self.baselines,
             "skipped": self.skipped,
             "users": trial.users,
+            "searched": {"methods": list(self._searched), "users": min(trial.users, MOST_SEARCHED)},
             "known_ties": self.known_ties,
             "ties": trial.tie_count,
             "pairs": trial.tie_count + trial.non_tie_count,
@@ -348,7 +397,7 @@ def _check_models(target: TargetModel, shadow: TargetModel, *, has_shadow: bool)
 
 
 def _shadow(graph: GraphLike, model: TargetModel, seed: int) -> Shadow:
-    known = given_graph(graph)
+    known = model.graph_of(graph)
     if not known.tie_count:
         raise InputError("The shadow graph has no ties to learn from. Give another, or none.")
     return Shadow(known, model.outputs(known, seed)[0])

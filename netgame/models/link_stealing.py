@@ -2,7 +2,7 @@
 
 He et al. (2021) number their attacks by what the attacker knows beside the output:
 
-    LSA-0   nothing: users with near rows are guessed to be tied      `untrained_scores`
+    LSA-0   nothing: users with near rows are guessed to be tied      `untrained.py`
     LSA-3   a part of the graph, to train a classifier on             `fit_lsa3`
     LSA-4   that, and a shadow graph with a model of its own          `fit_lsa4`
 
@@ -17,10 +17,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netgame.audit.metrics import Curve, TopLists
+from netgame.data.arrays import as_numpy
 from netgame.data.graph import Graph
 from netgame.data.ids import as_ids, locate
-from netgame.data.ranking import Pairs
 from netgame.data.table import TableLike, as_actions
 from netgame.errors import InputError, require_number
 from netgame.feedback import Progress
@@ -45,7 +44,6 @@ DISTANCES = (
 _LOG_OFFSET = 1e-5  # keeps the logarithm of a zero probability finite
 _SHADOW_TIES = 10_000
 _PAIRS_AT_ONCE = 4096
-_NEAREST_PAIRS, _NEAREST_USERS = 1000, 30_000  # the most that `nearest_pairs` lists, and searches
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,34 +65,6 @@ class Evidence:
     validation: LabelledPairs  # its ties are in `leaked` too
     shadow: Shadow | None
     seed: int
-
-
-def untrained_scores(rows: np.ndarray) -> dict[str, PairScores]:
-    """LSA-0: a pair scores minus the distance of its rows. Also their inner product.
-
-    Standardising undoes a shared offset or one huge column. Reversing finds ties between opposites.
-    """
-    spread = rows.std(axis=0)
-    standard = (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
-
-    def nearness(distance: str, table: np.ndarray = rows) -> PairScores:
-        return in_blocks(lambda i, j: -distances(table[i], table[j])[:, DISTANCES.index(distance)])
-
-    alike = nearness("cosine", standard)
-    others = {
-        "lsa-0-cosine": nearness("cosine"),
-        "lsa-0-standardised": alike,
-        "lsa-0-reversed": lambda i, j: -alike(i, j),
-        "inner-product": in_blocks(lambda i, j: (rows[i] * rows[j]).sum(axis=1)),
-    }
-    if rows.shape[1] <= 2:  # the correlation of two numbers is always 1 or -1
-        return {"lsa-0": nearness("euclidean")} | others
-    return {"lsa-0": nearness("correlation"), "lsa-0-euclidean": nearness("euclidean")} | others
-
-
-def lookup_scores(rows: np.ndarray, columns: np.ndarray) -> PairScores:
-    """For an output that scores the pairs itself: each user's entry in the other's column."""
-    return lambda i, j: rows[i, columns[j]] + rows[j, columns[i]]
 
 
 def fit_lsa3(evidence: Evidence) -> PairScores:
@@ -139,31 +109,6 @@ def model_free_scores(known: Graph, training: LabelledPairs, seed: int) -> dict[
     }
 
 
-def nearest_pairs(rows: np.ndarray, graph: Graph, rng: np.random.Generator) -> TopLists | None:
-    """The pairs whose centred rows have the highest cosine, searched for among all pairs.
-
-    A sample of pairs would miss a leak of a few ties. None if no pair is tied, or every pair is.
-    """
-    users = rng.permutation(len(rows))[:_NEAREST_USERS]  # equal scores must not follow the ids
-    ties = graph.weights[users][:, users]
-    tie_count, pair_count = ties.nnz // 2, len(users) * (len(users) - 1) // 2
-    if tie_count in (0, pair_count):
-        return None
-    count = min(_NEAREST_PAIRS, pair_count)
-    centred = rows[users] - rows.mean(axis=0)
-    unit = _ratio(centred, np.linalg.norm(centred, axis=1, keepdims=True))
-    is_tie = ties[_most_alike(unit, count)] != 0
-    found, wrong = int(is_tie.sum()), np.cumsum(~is_tie)
-    non_ties = pair_count - tie_count
-    curve = Curve(  # the ties below the list are level with all other pairs there
-        ties=np.r_[np.ones(found), tie_count - found],
-        above=np.r_[wrong[is_tie], wrong[-1]],
-        level=np.r_[np.zeros(found), non_ties - wrong[-1]],
-        non_ties=non_ties,
-    )
-    return TopLists([curve], min(count, tie_count), tie_count, pair_count)
-
-
 def link_teller(
     model: Callable[[np.ndarray], ArrayLike],
     features: TableLike,
@@ -206,7 +151,7 @@ def link_teller(
     def ask(row: int, step: float) -> np.ndarray:
         changed = inputs.copy()
         changed[row] = inputs[row] * (1 + step) if inputs[row].any() else step  # zeros do not scale
-        answer = np.asarray(model(changed), np.float64)
+        answer = np.asarray(as_numpy(model(changed)), np.float64)
         if answer.shape[:1] != (len(inputs),) or not np.isfinite(answer).all():
             raise InputError(
                 f"The model returned shape {answer.shape} for {len(inputs):,} users, or NaN. "
@@ -291,21 +236,6 @@ def in_blocks(function: PairFeatures) -> PairFeatures:
     return lambda i, j: np.concatenate(
         [function(i[a:b], j[a:b]) for a, b in row_blocks(len(i), 1, _PAIRS_AT_ONCE)]
     )
-
-
-def _most_alike(rows: np.ndarray, count: int) -> Pairs:
-    """The `count` pairs with the highest inner products, best first."""
-    rows, size = rows.astype(np.float32), len(rows)
-    scores, cells = np.full(count, -np.inf), np.zeros(count, np.int64)
-    for start, stop in row_blocks(size, size):
-        block = rows[start:stop] @ rows[start:].T
-        block[np.tril_indices(stop - start)] = -np.inf
-        first, second = np.nonzero(block > scores[-1])
-        scores = np.r_[scores, block[first, second]]
-        cells = np.r_[cells, (first + start) * size + second + start]
-        best = np.argsort(-scores, kind="stable")[:count]
-        scores, cells = scores[best], cells[best]
-    return np.divmod(cells, size)
 
 
 def _entropy(rows: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ trains the two-layer graph convolutional network (GCN) that the link stealing pa
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -14,13 +14,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.graph import Graph
+from netgame.data.arrays import as_numpy
+from netgame.data.graph import Graph, GraphLike
 from netgame.data.ids import examples, require_overlap, require_same_numbering
 from netgame.data.table import Actions, TableLike, as_actions
 from netgame.device.devices import without_tf32
 from netgame.errors import InputError
 from netgame.feedback import log
+from netgame.io.given import given_graph
+from netgame.io.parsing import holds_edges_in_columns
 from netgame.models.networks import Array, Layers, init_mlp, load_optax, minimised
+from netgame.models.untrained import Lookup, Product, untrained_scores
 from netgame.options import option_name, spelled
 
 _KINDS = ("posteriors", "embeddings", "labels", "features")
@@ -62,6 +66,29 @@ class TargetModel:
                 f"only with {labels}."
             )
 
+    def graph_of(self, given: GraphLike) -> Graph:
+        """The model's graph. An `edge_index` holds row numbers, if the rows have no ids."""
+        edges = as_numpy(given)
+        if isinstance(edges, np.ndarray) and edges.ndim == 2 and len(edges) != edges.shape[1]:
+            if not holds_edges_in_columns(edges):
+                raise InputError(
+                    f"The graph has shape {edges.shape}. Give a square matrix, or an edge_index: "
+                    "two rows of node numbers from 0. If each row is an edge, transpose it."
+                )
+            graph = Graph.from_edges(*edges)
+        elif not is_edge_index(graph := given_graph(edges)):
+            return graph
+        kind = self.given[0]
+        table = as_actions(_one_hot(self.labels) if kind == "labels" else getattr(self, kind))
+        if not table.positional:
+            return graph
+        if len(unknown := graph.users[~graph.users.isin(table.users)]):
+            raise InputError(
+                f"The edge_index names the node {unknown[-1]}, and the {self._noun(kind)} have "
+                f"{len(table.users):,} rows. Number the nodes from 0, and give a row for each."
+            )
+        return replace(graph.aligned(table.users), positional=True)
+
     def outputs(self, graph: Graph, seed: int) -> tuple[np.ndarray, float | None]:
         """(a row for each of the graph's users, the accuracy of a model trained here)."""
         if self.labels is not None:
@@ -72,7 +99,8 @@ class TargetModel:
             return train_gcn(graph, self._classes(graph), features, seed)
         if self.embeddings is not None:
             rows = self._matched(self.embeddings, "embeddings", graph).to_numpy()
-            return rows / (np.abs(rows).max() or 1), None
+            # By a power of two, which rounds nothing and so keeps equal scores equal.
+            return np.ldexp(rows, -np.frexp(np.abs(rows).max())[1]), None
         rows = self._matched(self.posteriors, "posteriors", graph).to_numpy()
         if rows.shape[1] == 1:  # the probability of one of two classes
             rows = np.hstack([1 - rows, rows])
@@ -84,18 +112,22 @@ class TargetModel:
             )
         return rows, None
 
-    def user_columns(self, graph: Graph) -> dict[str, np.ndarray]:
-        """Each user's column, if the output has one for each user as a link predictor's does.
+    def untrained(self, rows: np.ndarray, graph: Graph) -> dict[str, Product | Lookup]:
+        """The attacks on `rows`, which `outputs` gave, that need no known tie.
 
-        Columns may be named by id, or stand in the order of the rows. Each way is its own attack.
+        An output may have a column for each user, as a link predictor's does. Those may be named by
+        id, or stand in the order of the rows. Each way is its own attack.
         """
+        attacks: dict[str, Product | Lookup] = {**untrained_scores(rows)}
         if self.labels is not None:
-            return {}
+            return attacks
         table = as_actions(self.posteriors if self.embeddings is None else self.embeddings)
+        if table.shape[1] < rows.shape[1]:  # one probability, to which the other was added
+            attacks["inner-product"] = Product(rows[:, 1:], rows[:, 1:])
         ways = {"lookup": table.items.get_indexer(graph.users)}
         if len(table.users) == len(table.items) and not table.users.equals(table.items):
             ways["lookup-by-position"] = table.users.get_indexer(graph.users)
-        return {name: columns for name, columns in ways.items() if (columns >= 0).all()}
+        return attacks | {name: Lookup(rows, way) for name, way in ways.items() if (way >= 0).all()}
 
     def _noun(self, kind: str) -> str:
         return f"shadow {kind}" if self.is_shadow else kind
@@ -147,6 +179,12 @@ class TargetModel:
         return np.asarray(classes)
 
 
+def is_edge_index(graph: Graph) -> bool:
+    """Whether the graph was read from an array with a column for each edge."""
+    reading = graph.provenance.reading
+    return reading is not None and "edges in columns" in reading.guessed
+
+
 def first_classes(labels: Actions) -> pd.Series:
     """Each labelled user's class, from a table with a column for each. Of several, the first."""
     cells = sparse.csr_array(labels.values)
@@ -155,6 +193,7 @@ def first_classes(labels: Actions) -> pd.Series:
 
 def _one_hot(labels: Any) -> TableLike:
     """A table with a column for each class, from itself or from a single column of classes."""
+    labels = as_numpy(labels)
     if isinstance(labels, Actions) and labels.shape[1] == 1:
         labels = labels.to_numpy() if labels.positional else labels.to_frame()
     if isinstance(labels, Actions) or np.shape(labels)[1:] not in ((), (1,)):

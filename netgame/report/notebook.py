@@ -280,7 +280,8 @@ def _guessing(audit: "ng.ModelAudit | ng.EncoderAudit") -> pd.DataFrame:
 
 def _model_audit(audit: "ng.ModelAudit") -> View:
     table = _guessing(audit)
-    return View("Audit of a model", audit.verdict, table, None, [_CONFIDENTIAL], audit.leak_found)
+    notes = [*audit.next_steps, _CONFIDENTIAL]
+    return View("Audit of a model", audit.verdict, table, None, notes, audit.leak_found)
 
 
 def _encoder_audit(audit: "ng.EncoderAudit") -> View:

@@ -21,6 +21,7 @@ _MODEL_ATTACKS = {
     "lsa-0": "Two users' outputs are alike",
     "lsa-0-cosine": "The same, by their angle",
     "lsa-0-euclidean": "The same, by their distance",
+    "lsa-0-centred": "The same, by their angle around the average output",
     "lsa-0-standardised": "The same, with every column on one scale",
     "lsa-0-reversed": "Two users' outputs are opposite",
     "lookup": "One user's output in the column named after the other",

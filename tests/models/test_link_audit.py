@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 import networkx as nx
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import savemat
+from scipy.spatial.distance import pdist
 
 import netgame as ng
+from benchmarks.models import top_of_the_list
 from netgame.io.node_tables import read_node_labels, read_node_rows
 from netgame.models import link_audit, link_stealing, linkthief
+from netgame.models.untrained import untrained_scores
 from netgame.report.pages import model_page
 
 CLASSES = np.repeat([0, 1, 2], 50)
@@ -262,3 +266,113 @@ def test_a_leak_of_a_few_ties_shows_though_the_non_ties_are_a_sample(untrained_o
         rows[first] = rows[second]
     leaky = untrained_only(graph, pd.DataFrame(rows), max_precision=0.1)
     assert (leaky.grade, leaky.gate.outcome) == ("severe", "failed")
+
+
+class Tensor:
+    """Stands in for PyTorch's, which NumPy cannot read with a gradient, on a GPU or in bfloat16."""
+
+    def __init__(self, values, obstacles=("gradient", "gpu", "bfloat16")):
+        self.values, self.obstacles = values, set(obstacles)
+
+    def detach(self):
+        return Tensor(self.values, self.obstacles - {"gradient"})
+
+    def cpu(self):
+        return Tensor(self.values, self.obstacles - {"gpu"})
+
+    def float(self):
+        return Tensor(self.values, self.obstacles - {"bfloat16"})
+
+    def is_floating_point(self):
+        return self.values.dtype.kind == "f"
+
+    def element_size(self):
+        return 2 if "bfloat16" in self.obstacles else 8
+
+    def numpy(self):
+        if self.obstacles:
+            raise TypeError(f"can't convert a tensor with {self.obstacles} to numpy")
+        return self.values
+
+    __array__ = numpy
+
+
+# Each tie in both directions and a self-loop, as PyTorch Geometric holds them. Node 149 has no tie.
+TIES = nx.to_numpy_array(NETWORK) * np.outer(np.arange(150) < 149, np.arange(150) < 149)
+EDGE_INDEX = np.c_[np.array(TIES.nonzero()), [3, 3]]
+
+
+def test_tensors_and_an_edge_index_give_what_matrices_give(untrained_only):
+    rows = POSTERIORS.to_numpy()
+    expected = untrained_only(TIES, rows).to_record()
+    assert untrained_only(Tensor(EDGE_INDEX, ["gpu"]), Tensor(rows)).to_record() == expected
+    assert expected["users"] == 150 and "torch" not in sys.modules
+    for graph, table, message in [
+        (EDGE_INDEX + 2, rows, "names the node 150, and the embeddings have 150 rows"),
+        (EDGE_INDEX.T, rows, "transpose it"),
+        (EDGE_INDEX, Tensor(rows, ["sparse layout"]), "Give a dense tensor"),
+    ]:
+        with pytest.raises(ng.InputError, match=message):
+            untrained_only(graph, table)
+
+
+def test_saved_arrays_are_read_and_the_audit_ends_with_what_to_do(netgame, untrained_only):
+    np.savez("model.npz", edge_index=EDGE_INDEX.astype(float), z=POSTERIORS.to_numpy())
+    start = "model", "audit", "model.npz:edge_index", "--sample", 1000, "--out", "audit"
+    outcome = netgame(*start, "--embeddings", "model.npz:z")
+    record = json.loads(Path("audit/audit.json").read_text())
+    assert record["users"] == 150 and "Do not publish" in record["next_steps"][0]
+    assert outcome.out.strip().endswith(record["next_steps"][-1])
+    assert record["next_steps"][-1] in Path("audit/report.html").read_text()
+    assert "It holds 'edge_index', 'z'" in netgame(*start, "--embeddings", "model.npz").err
+    np.savez("objects.npz", z=np.array([{}], object))
+    assert "never loads" in netgame(*start, "--embeddings", "objects.npz").err
+    with zipfile.ZipFile("z.bin", "w") as archive:  # as torch.save lays it out
+        archive.writestr("z/data.pkl", b"\x80\x02")
+    assert 'numpy.save("z.npy"' in netgame(*start, "--embeddings", "z.bin").err
+
+
+@pytest.mark.parametrize("kind", ["smoothed", "hubs are long", "classes", "one probability"])
+def test_the_top_of_the_list_is_as_precise_as_a_plain_dot_product(untrained_only, kind):
+    ties = nx.to_numpy_array(nx.powerlaw_cluster_graph(300, 4, 0.5, seed=0))
+    smoothed = (ties + np.eye(300)) @ np.random.default_rng(0).normal(size=(300, 24))
+    rows = {
+        "smoothed": smoothed,
+        "hubs are long": ties @ smoothed,
+        "classes": np.eye(24)[smoothed.argmax(axis=1)],
+        "one probability": ties.mean(axis=1, keepdims=True) ** 0.5,
+    }[kind]
+    given = {"posteriors" if kind in ("classes", "one probability") else "embeddings": rows}
+    result = ng.audit_model(ties, **given, sample=1000)
+    upper = np.triu_indices(300, 1)
+    scores, is_tie = (rows @ rows.T)[upper], ties[upper]
+    for count, precision in result.estimators["inner-product"].precision_at.items():
+        last = np.sort(scores)[-count]  # pairs that equal it share the places that are left
+        above, level = is_tie[scores > last], is_tie[scores == last]
+        plain = (above.sum() + (count - len(above)) * level.mean()) / count
+        assert precision == pytest.approx(plain)
+        assert (
+            min(result.output_alone.precision_at[count], result.worst.precision_at[count])
+            >= precision
+        )
+
+
+def test_on_airports_no_kind_of_output_is_below_a_plain_dot_product(data, monkeypatch):
+    monkeypatch.setattr(top_of_the_list, "_GRAPHS", ["airports/europe-airports.edgelist"])
+    figures = list(top_of_the_list.run(data))
+    assert len(figures) == 8 and all(one.value >= one.at_least for one in figures)
+
+
+def test_each_untrained_method_ranks_as_its_distance_does():
+    rows, (i, j) = np.random.default_rng(0).normal(3, size=(20, 5)), np.triu_indices(20, 1)
+    methods = untrained_scores(rows)
+    distances = {"lsa-0": "correlation", "lsa-0-cosine": "cosine", "lsa-0-euclidean": "euclidean"}
+    for name, distance in distances.items():
+        assert (np.argsort(-methods[name](i, j)) == np.argsort(pdist(rows, distance))).all()
+
+
+def test_on_a_large_graph_the_inner_product_is_still_searched(untrained_only, monkeypatch):
+    monkeypatch.setattr("netgame.models.untrained._MANY_USERS", 100)
+    result = untrained_only(TIES, TIES[:, :100], max_precision=0.05)
+    assert result.to_record()["searched"]["methods"] == ["lsa-0-centred", "inner-product"]
+    assert result.gate.precision == result.output_alone.precision

@@ -45,11 +45,15 @@ def npy_table(file: File, hints: Hints) -> Matrix | Table:
 
 
 def npz_table(file: File, hints: Hints) -> Matrix | Table:
-    """The sparse matrix that `scipy.sparse.save_npz` wrote."""
+    """The sparse matrix that `scipy.sparse.save_npz` wrote, or an array of `numpy.savez`."""
     fix = "Unpack it, or save the table with scipy.sparse.save_npz, with numpy.save or as CSV"
     with parsing(file.path, "a SciPy sparse matrix", fix):
         with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
             require_room(file.path, 4.0 * sum(member.file_size for member in archive.infolist()))
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            if not {"format", "shape"} <= set(names):
+                content = archive.read(f"{choose_part(file.path, 'array', names, names)}.npy")
+                return npy_table(replace(file, unpacked=content), hints)
         matrix = sparse.load_npz(io.BytesIO(file.content))
         if hasattr(matrix, "check_format"):
             matrix.check_format()
