@@ -35,6 +35,7 @@ nav:
       - tasks/files.md
       - tasks/python.md
       - tasks/audit.md
+      - tasks/synthetic-audit.md
       - tasks/tradeoff.md
       - tasks/tables.md
       - tasks/equilibria.md

@@ -7,7 +7,7 @@ to its interpreter.
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -61,7 +61,7 @@ def full_table(seed: int) -> tuple[pd.DataFrame, ng.Graph | None]:
     return ng.Actions(values + random.normal(0, 0.3, values.shape)).to_records(), None
 
 
-def simulated(model) -> Iterator[Figure]:
+def simulated(model: Callable[[int], tuple[pd.DataFrame, ng.Graph | None]]) -> Iterator[Figure]:
     """Every audit is of a new population, a part of which stands for fresh draws from its model."""
     fresh, caught = [], []
     for seed in range(_AUDITS):
@@ -106,12 +106,12 @@ def beside_anonymeter(data: Path, name: str, python: str) -> Iterator[Figure]:
     frame, random = _read(data, name)[0], np.random.default_rng(0)
     items = frame.item.value_counts().index[:_PEER_ITEMS]
     original, holdout, _ = tables = split(frame[frame.item.isin(items)].assign(value=1.0), random)
-    made = releases(tables, random)
+    made = {case: one for case, one in releases(tables, random).items() if "top" not in case}
     with TemporaryDirectory() as folder:
         for case, table in (made | {"original": original, "holdout": holdout}).items():
             wide = pd.crosstab(table.user, table.item).reindex(columns=items, fill_value=0)
             wide.clip(upper=1).add_prefix("item_").to_csv(Path(folder, f"{case}.csv"), index=False)
-        command = [python, Path(__file__).with_name("anonymeter_peer.py"), folder, *made]
+        command = [python, str(Path(__file__).with_name("anonymeter_peer.py")), folder, *made]
         risks = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     for case, table in made.items():
         found = audit(table, original, holdout)
@@ -132,11 +132,14 @@ def releases(tables: Tables, random: np.random.Generator) -> dict[str, pd.DataFr
     """What tools of several kinds would make of the original."""
     original, _, others = tables
     copy = changed(original, 0.1, random)
+    popular = pd.concat(tables).item.value_counts().index[:200]
     return {
         "fresh": others,
+        "fresh, only the top 200 items": others[others.item.isin(popular)],
         "a tenth changed": copy,
         "10% of users copied": mixed(copy, others, 0.1, random),
         "2% of users copied": mixed(copy, others, 0.02, random),
+        "copied, only the top 200 items": copy[copy.item.isin(popular)],
         "items shuffled": changed(original, 1.0, random),
     }
 

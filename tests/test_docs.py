@@ -35,6 +35,10 @@ def test_the_researchers_walks():
     assert run_python("docs/index.md")["efforts"].shape == (34, 200)
 
 
+def test_the_audit_of_a_poor_generator(netgame):
+    assert run_python("docs/tasks/synthetic-audit.md")["audit"].has_copies
+
+
 def test_from_a_frame_to_a_statement_in_ten_lines(netgame, seeded_noise):
     names = run_python("docs/tasks/python.md")
     assert len(blocks("docs/tasks/python.md", "python")[1].splitlines()) <= 10

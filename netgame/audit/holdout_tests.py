@@ -18,8 +18,8 @@ from netgame.data.table import Actions
 from netgame.learn.learn import learn_ties
 
 _NEAR = 0.6  # the least similarity of a near copy
-_LEAD, _RARE = 0.3, 30.0  # of a rare row's copy: in similarity, and the rarity that is shared
-_FEW_ROWS = 5
+_LEAD, _RARE = 0.3, 10.0  # of a rare row's copy: in similarity, and the rarity that is shared
+_UNIQUE, _FEW_ROWS = 30.0, 5  # the rarity of a row that hardly any two people have by chance
 _TOP_SHARE = 0.05  # of the real users: those of whom an attacker is surest
 _FALSE_POSITIVES = 0.01
 _GUESSES, _PERMUTATIONS = 1000, 1999
@@ -35,19 +35,20 @@ def copies(
     of rare rows are also held against how often two real users share a rare row.
     """
     real, made_up = view[: len(is_member)], view[len(is_member) :]
-    lengths = np.diff(real.indptr)
-    is_long = lengths >= np.clip(np.median(lengths), 2, LONG_ROW)
-    is_near, is_rare, is_verbatim, has_twin = np.zeros((4, len(is_member)), bool)
+    shortest = np.clip(np.median(resemblances[0].lengths), 2, LONG_ROW)
+    is_near, is_rare, is_unique, is_verbatim, has_twin = np.zeros((5, len(is_member)), bool)
     for one in resemblances:
-        is_near |= (one.to_made_up >= _NEAR) & (one.to_made_up > one.to_real)
-        is_shared = _shares_rare_row(one.to_made_up, one.to_real, one.rarity)
+        is_long = one.lengths >= shortest
+        is_near |= is_long & (one.to_made_up >= _NEAR) & (one.to_made_up > one.to_real)
+        is_shared = is_long & _shares_rare_row(one.to_made_up, one.to_real, one.rarity)
         is_rare |= is_shared
-        is_verbatim |= is_shared & (one.to_made_up == 1)
-        has_twin |= _shares_rare_row(one.to_real, one.to_second, one.rarity)
-    groups = is_member, ~is_member
+        is_unique |= is_shared & (one.rarity >= _UNIQUE)
+        is_verbatim |= is_shared & (one.rarity >= _UNIQUE) & (one.to_made_up == 1)
+        has_twin |= is_long & _shares_rare_row(one.to_real, one.to_second, one.rarity)
+    groups, is_tested = (is_member, ~is_member), resemblances[0].lengths >= shortest
     tests = {
         "exact": more_often(*(long_rows_found(real[group], made_up) for group in groups)),
-        "near": _among_members(is_near[is_long], is_member[is_long]),
+        "near": _among_members(is_near[is_tested], is_member[is_tested]),
         "rare": _among_members(is_rare, is_member),
     }
     # Two real users make one pair of twins, and a real user meets every made-up row.
@@ -55,6 +56,7 @@ def copies(
     odds = made_up.shape[0] / (len(is_member) / 2)
     tests["rare_against_twins"] = {
         "rows": found,
+        "very_rare": int(is_unique.sum()),
         "verbatim": int(is_verbatim.sum()),
         "in_holdout": int(is_rare[~is_member].sum()),
         "by_chance": twins * odds,
@@ -66,7 +68,7 @@ def copies(
 def repeats_real_rows(resemblances: Sequence[Resemblance], is_member: np.ndarray) -> bool:
     """Whether most of the holdout's rare rows are other real users' too."""
     view = resemblances[0]
-    is_repeated = view.to_real[~is_member & (view.rarity >= _RARE)] == 1
+    is_repeated = view.to_real[~is_member & (view.rarity >= _UNIQUE)] == 1
     return bool(is_repeated.sum() > max(len(is_repeated) / 2, _FEW_ROWS))
 
 

@@ -18,6 +18,7 @@ from netgame.learn.scores import RowProducts, scale_columns, unit_rows
 
 LONG_ROW = 5  # items; shorter rows are often equal by chance
 _VALUE_BINS = 5
+_COVERED = 0.8  # of the real records; a tool whose items cover fewer may have cut its copies
 _DECIMALS = 9  # of a similarity, so that equal rows are equally similar to a third
 
 
@@ -30,6 +31,7 @@ class Resemblance:
     to_second: np.ndarray  # and to the second nearest
     crowding: np.ndarray  # the mean squared similarity to made-up rows, less that to real ones
     rarity: np.ndarray  # of each real user's whole row
+    lengths: np.ndarray  # and its number of features
     resembled: np.ndarray  # for each made-up row, the nearest real user
     closeness: np.ndarray  # and its similarity to them
 
@@ -61,16 +63,18 @@ class Resemblance:
             to_second=to_second,
             crowding=crowding,
             rarity=view[:real] @ weights,
+            lengths=np.diff(view.indptr)[:real],
             resembled=resembled[real:],
             closeness=closeness[real:],
         )
 
 
-def views_of(table: sparse.csr_array, *, is_full: bool) -> list[sparse.csr_array]:
+def views_of(table: sparse.csr_array, real: int, *, is_full: bool) -> list[sparse.csr_array]:
     """Users × features, with ones. A copy shows in one view even if it was disguised in another.
 
     The features are the items; each item with its exact value; and each item with the fifth of its
-    values in which the user's lies. The items alone say nothing where users have nearly all.
+    values in which the user's lies. The items alone say nothing where users have nearly all. If
+    the rows after the first `real` lack many items, a last view has only the items that they have.
     """
     values = pd.Series(table.data)
     fifths = np.ceil(_VALUE_BINS * values.groupby(table.indices).rank(pct=True))
@@ -81,6 +85,9 @@ def views_of(table: sparse.csr_array, *, is_full: bool) -> list[sparse.csr_array
         if all(len(features) != holders_of(view).astype(bool).sum() for view in views):
             cells = np.ones(table.nnz), columns, table.indptr
             views.append(sparse.csr_array(cells, (table.shape[0], len(features))).sorted_indices())
+    is_made_up = holders_of(table[real:]) > 0
+    if not is_full and is_made_up[table[:real].indices].mean() < _COVERED:
+        views.append(views[0][:, is_made_up])
     return views
 
 

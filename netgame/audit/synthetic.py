@@ -29,6 +29,7 @@ _VERSION = 1
 # Of each test. Together they accuse at most 3.5% of the releases that keep nothing of any member.
 _COPIES_LEVEL, _MEMBERSHIP_LEVEL, _TIES_LEVEL = 0.02, 0.01, 0.005
 _UNLIKE_LEVEL = 1e-3  # of the check that the holdout is a random part of the users
+_DOUBT_LEVEL = 0.04  # of the copies of rare rows, for an inconclusive audit
 _DOUBTFUL = 2.0  # times the copies of rare rows that chance gives
 _LEAST_USERS = 20
 _LEAST_KNOWN = 0.05  # the share of the made-up records whose items must be real ones
@@ -75,8 +76,9 @@ class SyntheticAudit(Shown):
     def may_have_copies(self) -> bool:
         """Whether some rare real rows look copied, but too few to rule out chance."""
         rare = self.copies["rare_against_twins"]
-        is_many = rare["rows"] > _DOUBTFUL * (rare["by_chance"] + 1)
-        return not self.has_copies and (is_many or rare["verbatim"] > rare["by_chance"])
+        chance = rare["by_chance"]
+        stands_out = rare["very_rare"] > _DOUBTFUL * (chance + 1) or rare["verbatim"] > chance
+        return not self.has_copies and (stands_out or rare["p_value"] < _DOUBT_LEVEL)
 
     @property
     def reveals_members(self) -> bool:
@@ -114,10 +116,9 @@ class SyntheticAudit(Shown):
             f"{self.headline}. Of the original's rows, {near['share']:.1%} have a near copy, and "
             f"of the holdout's {near['by_chance']:.1%}."
         ]
-        if rare["rows"] > _DOUBTFUL * rare["by_chance"]:
+        if self.may_have_copies or rare["rows"] > _DOUBTFUL * rare["by_chance"]:
             sentences.append(
-                f"Copies were found of {rare['rows']:,} rare row(s), where the likeness of real "
-                f"users to each other explains {rare['by_chance']:,.0f}."
+                f"{rare['rows']:,} rare row(s) have one; chance gives {rare['by_chance']:,.0f}."
             )
         sentences.append(
             "An attacker tells a user of the original from one of the holdout "
@@ -186,7 +187,7 @@ def audit_synthetic(
 
     table, real = _stacked(tables), len(is_member)
     is_full = len(seen) > _FULL * len(seen.users) * len(seen.items)
-    views = views_of(table, is_full=is_full)
+    views = views_of(table, real, is_full=is_full)
     resemblances = [Resemblance.of(view, real, progress) for view in views]
     if holdout_tests.repeats_real_rows(resemblances, is_member):
         raise InputError(

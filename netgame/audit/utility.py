@@ -239,7 +239,7 @@ def measure_on_holdout(
             recommending = _use(recommender["lift"], recommender["lift_interval"])
 
     *totals, true_totals = (holders_of(table)[holders_of(real) > 0] for table in tables)
-    count = min(_MOST_POPULAR, max(1, np.count_nonzero(true_totals) // 10))
+    count = min(_MOST_POPULAR, max(1, int(np.count_nonzero(true_totals)) // 10))
     (overlap, chance), (best, _) = (_popular_overlap(one, true_totals, count) for one in totals)
     popular = _use(None)
     if best > chance:
@@ -248,7 +248,7 @@ def measure_on_holdout(
         popular = _use(score, interval)
     return {
         "recommender": recommender,
-        "popular_items": int(count),
+        "popular_items": count,
         "popular_overlap": {"release": overlap, "original": best, "chance": chance},
         "uses": {"recommend": recommending, "totals": popular},
     }

@@ -87,6 +87,11 @@ def test_a_few_copies_among_fresh_users_never_pass(audit, users, changed, code):
     assert audit(pd.concat([FRESH, disguised(first(TRAIN, users), changed)])).code == code
 
 
+def test_copies_that_keep_only_some_of_the_items_are_caught():
+    found = ng.audit_synthetic(disguised(TRAIN[TRAIN.item < 90], changed=0), TRAIN, HOLDOUT)
+    assert found.has_copies and found.copies["near"]["share"] > 0.5
+
+
 def test_copies_are_caught_though_the_tool_saw_the_holdout_too():
     found = ng.audit_synthetic(pd.concat([TRAIN, HOLDOUT]), TRAIN, HOLDOUT)
     assert found.has_copies and not found.reveals_members
