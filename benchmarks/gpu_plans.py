@@ -96,6 +96,10 @@ def jobs() -> Iterator[Job]:
     yield _dense_fit("Independent", table, ng.Independent(candidates="off", rounds=2))
     yield _dense_fit("HNL on a mesh", table, dense, _CARDS_IN_MESH)
     yield _dense_fit("HNL on a mesh at the paper's settings", table, paper, _CARDS_IN_MESH)
+    exact = replace(paper, precision="float64")
+    yield _dense_fit(
+        "HNL on a mesh at the paper's settings in float64", table, exact, _CARDS_IN_MESH
+    )
     for precision in "float32", "float64":
         yield _candidate_fit(precision)
     yield _scores(table)
@@ -105,7 +109,9 @@ def jobs() -> Iterator[Job]:
     if find_spec("optax"):
         for module in "link_audit", "encoder_audit":  # so that their programs can be watched
             import_module(f"netgame.models.{module}")
-        yield Job("The graph models' batches, which only the card limits", _models, None, ROOM)
+        yield Job(
+            "The graph models' batches on a small graph, held to the card", _models, None, ROOM
+        )
 
 
 def at_full_size(job: Job) -> list[tuple[Call, float]]:
@@ -115,7 +121,8 @@ def at_full_size(job: Job) -> list[tuple[Call, float]]:
     found: dict[str, tuple[Call, float]] = {}
     for call in calls:
         call = _enlarged(call, job)
-        parts = jax.tree.leaves((call.arguments, call.keywords))
+        leaves = jax.tree.leaves((call.arguments, call.keywords))
+        parts = [part for part in leaves if not isinstance(part, float)]
         key = f"{call.name}{[getattr(part, 'shape', part) for part in parts]}"
         held = bytes_of(call.held) / job.cards
         found[key] = call, max(held, found.get(key, (call, 0))[1])

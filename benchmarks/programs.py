@@ -115,7 +115,10 @@ def recording(*, run: bool = True) -> Iterator[list[Call]]:
 
 def _alive() -> dict[int, jax.Array]:
     """By their addresses, since two arrays can share one."""
-    return {array.unsafe_buffer_pointer(): array for array in jax.live_arrays()}
+    return {
+        array.unsafe_buffer_pointer() if len(array.devices()) == 1 else id(array): array
+        for array in jax.live_arrays()
+    }
 
 
 def _shape(leaf: Any) -> Any:

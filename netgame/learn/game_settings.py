@@ -17,7 +17,7 @@ FROM_SCHEDULE: Any = None  # the default of `rounds` and `steps`, which depends 
 _SCHEDULE_WHEN_CONVERGING = {"rounds": 200, "steps": 25}
 _GROWTH_ON_SCHEDULE, _GROWTH_WHEN_CONVERGING = 1.0, 30.0
 # At the peak of XLA's plans, which `python -m benchmarks.gpu --compile-only` checks.
-_ARRAYS_ON_DEVICE, _BYTES_OF_RANDOM_START = 18, 16  # N × N arrays; and more for each cell
+_ARRAYS_ON_DEVICE, _BYTES_OF_RANDOM_START = 19, 16  # N × N arrays; and more for each cell
 # Users. The time of every pair grows as their cube, and passes that of candidates at the first
 # limit. A fit that is to converge needs every pair, for as long as the wait is bearable.
 _DENSE_ON_CPU_UP_TO, _CONVERGING_UP_TO = 400, 4000
