@@ -43,14 +43,14 @@ _FIT_SECONDS, _AUDIT_SECONDS = 1, 5  # the targets at the paper's size
 
 
 class Sizes(NamedTuple):
-    checked_users: int
+    checked_users: int  # so few that a CPU too fits every pair
     product_side: int
     fitted_users: tuple[int, ...]
     items: int
     sparse_users: int
 
 
-FULL = Sizes(1000, 8192, (_PAPER_USERS, 20_000), 15_814, 1_000_000)
+FULL = Sizes(400, 8192, (_PAPER_USERS, 20_000), 15_814, 1_000_000)
 SMALL = Sizes(60, 256, (60,), 300, 2000)
 
 
