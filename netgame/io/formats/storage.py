@@ -158,12 +158,23 @@ def write_parquet(frame: pd.DataFrame, path: PathLike) -> None:
         for name, kind in frame.dtypes.items()
     }
     schema = pa.schema(kinds, {"netgame": "1"})
+    ids = {
+        name: pa.array(column.cat.categories, pa.string())
+        for name, column in frame.items()
+        if column.dtype == "category"
+    }
+
+    def cells(column: pd.Series) -> pa.Array:
+        if column.name not in ids:
+            return pa.array(column).cast(kinds[column.name])
+        # As plain text, since a dictionary would also publish the ids that no row has.
+        codes = column.array.codes
+        return ids[column.name].take(pa.array(codes, mask=codes < 0))
+
     with atomic_file(path, "wb") as stream, parquet.ParquetWriter(stream, schema) as writer:
         for start in range(0, len(frame), _ROWS_AT_ONCE):
             rows = frame.iloc[start : start + _ROWS_AT_ONCE]
-            # As plain text, since a dictionary would also publish the ids that no row has.
-            columns = [pa.array(rows[name]).cast(kind) for name, kind in kinds.items()]
-            writer.write_table(pa.table(columns, schema=schema))
+            writer.write_table(pa.table([cells(rows[name]) for name in kinds], schema=schema))
 
 
 def connect(settings: dict[str, Any], file: Path | None = None) -> Any:

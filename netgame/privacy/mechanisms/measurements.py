@@ -375,10 +375,13 @@ def _departures(
 
 def _at_most(rows: sparse.csr_array, count: int) -> sparse.csr_array:
     """Each row thinned to `count` evenly spaced cells. No other row has a say in which."""
-    owner, lengths = entry_rows(rows), np.diff(rows.indptr)
-    place = np.arange(rows.nnz) - rows.indptr[owner]
-    kept = (place + 1) * count // lengths[owner] > place * count // lengths[owner]
-    return sparse.csr_array((np.ones(kept.sum()), (owner[kept], rows.indices[kept])), rows.shape)
+    lengths, kept = np.diff(rows.indptr), np.ones(rows.nnz, bool)
+    cells = np.flatnonzero(np.repeat(lengths > count, lengths))  # of the long rows
+    owner = np.searchsorted(rows.indptr, cells, side="right") - 1
+    place, length = cells - rows.indptr[owner], lengths[owner]
+    kept[cells] = (place + 1) * count // length > place * count // length
+    starts = np.r_[0, np.minimum(lengths, count).cumsum()]
+    return sparse.csr_array((np.ones(starts[-1]), rows.indices[kept], starts), rows.shape)
 
 
 def _spread(rows: sparse.csr_array, levels: np.ndarray) -> np.ndarray:
