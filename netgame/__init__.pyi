@@ -70,6 +70,7 @@ from .identify.witness import find_witness as find_witness
 from .io.graphs import read_directed_graph as read_directed_graph, read_graph as read_graph
 from .io.ids import read_ids as read_ids
 from .io.node_tables import read_node_labels as read_node_labels, read_node_rows as read_node_rows
+from .io.sample import read_sample as read_sample
 from .io.tables import read_actions as read_actions, read_records as read_records
 from .io.write import (
     write_actions as write_actions,

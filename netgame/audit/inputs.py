@@ -17,6 +17,7 @@ from netgame.audit.singling_out import is_pseudonymous, linked, rightly_linked
 from netgame.audit.utility import UtilityEvaluator
 from netgame.data.graph import Graph, GraphLike
 from netgame.data.ids import encode, examples, require_overlap, require_same_numbering
+from netgame.data.provenance import Sample
 from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike, as_actions
 from netgame.errors import InputError
@@ -81,6 +82,7 @@ class Published:
     linked: dict[str, int] | None  # how many of them an attacker can undo
     mentions: Mentions | None
     unsearched: list[str]  # the columns whose text was not at hand, to search for mentions
+    sample: Sample | None  # if only some of the table's people are audited
 
     @property
     def is_relinked(self) -> bool:
@@ -94,7 +96,7 @@ class Published:
     @property
     def gaps(self) -> list[str]:
         """What is published here and cannot be audited as it was given, a sentence each."""
-        gaps = []
+        gaps = [sample_caveat(self.sample)] if self.sample else []
         if not self.has_times and (unread := list(filter(names_times, self.unexamined))):
             gaps.append(
                 f"No times were read from {examples(unread)}. Name that column with "
@@ -133,6 +135,7 @@ class Published:
             "linked": self.linked,
             "keyed": self.is_keyed,
             "unexamined_columns": self.unexamined,
+            "sample": self.sample and sample_record(self.sample, sample_caveat(self.sample)),
         }
 
 
@@ -181,6 +184,21 @@ class Inputs(Published):
         return self.view.on(first.data.users)
 
 
+def sample_caveat(sample: Sample) -> str:
+    """What a sample of people does to an audit's figures."""
+    return (
+        f"{sample.in_words} In the whole table an attacker has more ties to find, and also more "
+        "strangers to mistake for friends, so the best guesses may be better or worse than here. "
+        "Fewer people are picked out there, and more mentions are found. A sample can therefore "
+        "never pass a limit."
+    )
+
+
+def sample_record(sample: Sample, caveat: str) -> dict[str, Any]:
+    """The `sample` of an audit's or a trade-off's record."""
+    return vars(sample) | {"summary": caveat}
+
+
 def match_inputs(
     published: "TableLike | GraphLike | Release", truth: GraphLike, **how: Any
 ) -> Inputs:
@@ -192,6 +210,8 @@ def match_inputs(
             f"{option_name('truth')}."
         )
     found = read_inputs(published, truth, **how)
+    if found.sample:  # everyone else is missing on purpose
+        truth = truth[truth.users.isin(found.view.data.users)]
     return Inputs(**vars(found), truth=_matched(truth, found.view.data))
 
 
@@ -214,6 +234,7 @@ def read_inputs(
     """
     view = _view(published, card, repeats)
     card, unexamined = view.card, list(view.data.provenance.unused_columns)
+    sample = view.table.provenance.sample if not isinstance(view.data, Graph) else None
     if key is not None:
         as_read = view.data if view.logged is None else view.logged
         view = _view(renamed(as_read, key), card, repeats)
@@ -235,7 +256,8 @@ def read_inputs(
     is_keyed = key is not None or bool(has_real_ids and card and card.parameters.get("pseudonyms"))
     if truth is not None:
         view, unexamined = _with_shared_columns(view, truth, unexamined)
-        view = _with_users_left_out(view, truth, has_original=before is not None)
+        if sample is None:
+            view = _with_users_left_out(view, truth, has_original=before is not None)
     if card is not None and transform not in (None, card.transform):
         raise InputError(
             f"The card says that the release is on the {card.transform} scale. Leave out "
@@ -257,7 +279,9 @@ def read_inputs(
                 named = linked(shown, true, known_records, seed)
                 links = size | {"linked": len(np.unique(named.rows))}
                 view = View(Actions.merged(named, repeats), card, named)
-    return Published(view, before, transform, unexamined, is_keyed, links, mentions, unsearched)
+    return Published(
+        view, before, transform, unexamined, is_keyed, links, mentions, unsearched, sample
+    )
 
 
 def _view(data: Any, card: Card | None, repeats: str) -> View:

@@ -1,7 +1,7 @@
 """`Audit`: the result of `audit_ties`, its verdict and its record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -127,7 +127,7 @@ class Audit(Shown):
         if self.max_precision is None:
             return None
         failures = [links_in_words(self.about["linked"])] if self.reidentified else []
-        return gate_on_guesses(
+        gate = gate_on_guesses(
             self.max_precision,
             self.attacker.top_lists,
             self.informed_attacker.top_lists if self.informed_attacker else None,
@@ -135,6 +135,9 @@ class Audit(Shown):
             failures=[*failures, str(self.mentions)] if self.mentions else failures,
             gaps=self.gaps,
         )
+        if self.about["sample"] and not self.mentions:  # only those are sure to hold for everyone
+            return replace(gate, failures=(), gaps=(*gate.failures, *gate.gaps))
+        return gate
 
     @property
     def verdict(self) -> str:
@@ -147,6 +150,8 @@ class Audit(Shown):
                 f"Leak found: severe, as users name each other.{named} "
                 f"Of an attacker's {Guesses.of(lists, lists.guesses)}"
             )
+        if self.about["sample"] and not self.gate:  # which says so itself
+            ties = f"{ties} {self.about['sample']['summary']}"
         if self.reidentified:
             return f"People can be re-identified. {self.gate or links_in_words(links)} {ties}"
         if links:

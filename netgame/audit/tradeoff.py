@@ -17,7 +17,7 @@ import numpy as np
 
 from netgame.audit.audit import audit_ties
 from netgame.audit.count_utility import CountEvaluator
-from netgame.audit.inputs import match_inputs
+from netgame.audit.inputs import match_inputs, sample_record
 from netgame.audit.origin import as_records
 from netgame.audit.public_facts import lifts_from_groups
 from netgame.audit.result import Audit
@@ -60,6 +60,14 @@ from netgame.privacy.registry import Procedure, offered, procedure_for
 from netgame.privacy.request import Request, copied_items, mismatch
 
 _QUICK_RESAMPLES = 20
+_ON_A_SAMPLE = (
+    "Only totals and synthetic are tried on a sample, which cannot show that a release of real "
+    "users is safe."
+)
+_LESS_USE = (
+    "Their noise does not grow with the table, so a release of the whole table will be more "
+    "useful than measured here, and a smaller epsilon may do."
+)
 _DELTA = 1e-6
 
 
@@ -164,9 +172,10 @@ def find_tradeoff(
         _require_only_counts(by, use, mechanisms)
         actions, mechanisms = given_input(actions, counting, about_items), ["totals"]
     actions = given_log(actions)
-    table = given_table(actions, repeats)
+    table, sample = given_table(actions, repeats), actions.provenance.sample
     ties = None
     if truth is not None:
+        table = table.with_provenance(sample=sample)
         ties = replace(match_inputs(table, truth, transform=transform).truth, positional=False)
     elif not formal:
         _require_no_real_users(mechanisms)
@@ -201,6 +210,10 @@ def find_tradeoff(
         settings = [replace(one, **asked) for one in settings]
     if not table.is_sparse and mechanisms is None:  # these only say which cells are present
         settings = [one for one in settings if _procedure(one).counter not in ("presence", "cuts")]
+    if sample is not None:
+        settings = [one for one in settings if _procedure(one).sums_people]
+        if not settings:
+            raise InputError(f"{_ON_A_SAMPLE} Leave out {spelled('--mechanism', 'mechanisms')}.")
     settings, unlisted = _possible(settings, request)
     experiment = _Experiment(
         request=request,
@@ -228,6 +241,9 @@ def find_tradeoff(
     chosen = {"draws": draws, "known": known, "formal": formal, "transform": transform}
     chosen |= {"seed": seed, "use": experiment.use, "min_utility": min_utility}
     about = {"users": table.shape[0], "items": table.shape[1], "settings": chosen}
+    about["sample"] = sample and sample_record(
+        sample, f"{sample.in_words} {_ON_A_SAMPLE} {_LESS_USE}"
+    )
     uses_groups = any("item_group" in (one.card.settings or ()) for one in trials)
     if uses_groups and about_items and isinstance(evaluator, UtilityEvaluator):
         groups = about_items.frame[about_items.group]

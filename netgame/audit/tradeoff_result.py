@@ -281,6 +281,12 @@ class Tradeoff(Shown):
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
+        sample = self.about.get("sample")
+        return (
+            f"{self._choice_in_words()} {sample['summary']}" if sample else self._choice_in_words()
+        )
+
+    def _choice_in_words(self) -> str:
         use = _USES[self.about["settings"]["use"]]
         if (best := self.recommended) is None:
             verb = "is" if all(one.is_judged for one in self.trials) else "was shown to be"

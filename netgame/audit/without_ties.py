@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from netgame.audit.inputs import Published, read_inputs
+from netgame.audit.inputs import Published, read_inputs, sample_caveat
 from netgame.audit.singling_out import is_reidentified, links_in_words, picked_out
 from netgame.audit.together import ALIKE, Together, acting_together
 from netgame.audit.verdict import Gate
@@ -100,6 +100,8 @@ class AuditWithoutTies(Shown):
             sentences.append(
                 "No pair stands out from shuffled data, but ties can also show in other ways."
             )
+        if self.published.sample:
+            sentences.append(sample_caveat(self.published.sample))
         sentences.append(f"How many ties can be guessed was not measured. {_how_to_measure()}")
         return sentences
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from netgame.audit.without_ties import AuditWithoutTies
     from netgame.privacy.card import Card
 
+_SAMPLE_TO_AUDIT, _SAMPLE_TO_SEARCH = 2_000_000, 1_000_000  # records, of a table past the memory
 _NO_TIES = "to a release without real users, which holds no ties to guess"
 _CHOICES = {
     "best_formal": "Best with a guarantee",
@@ -216,13 +217,17 @@ def audit(
     chosen = {name: value for name, value in chosen.items() if value is not None}
     costs = cost.costs()
     is_release = card is not None or original is not None
-    reading = TableFlags() if is_release else table
-    read = partial(reading.read_logged, extra=context or (), keeps_spare=True)
-    published = read_published(actions, stated, read)
+    ties = graph.read(truth) if truth else None
+    read = partial(table.read_or_sample, room=_SAMPLE_TO_AUDIT, ties=ties, seed=judging.seed)
+    if is_release or also or key:  # which are compared with other files, person by person
+        read = partial((TableFlags() if is_release else table).read_logged)
+    published = read_published(
+        actions, stated, partial(read, extra=context or (), keeps_spare=True)
+    )
     others = [read_other(path, TableFlags().read_logged) for path in also or ()]
     is_formal = stated is not None and stated.formal  # and so was made without faulty records
     before = table.read_logged(original, drops_faults=is_formal) if original else None
-    published, ties, before = judging.named(published, graph.read(truth) if truth else None, before)
+    published, ties, before = judging.named(published, ties, before)
     how = {"card": stated, "original": before, "key": read_key(key) if key else None}
     how |= chosen | {"repeats": table.repeats}
     result: Audit | AuditWithoutTies
@@ -377,10 +382,11 @@ def tradeoff(
         )
     with quietly():  # the search itself says how it is read
         columns = columns_for(vars(counting)["by"], about_items.read(items))
-    logged = table.read_logged(actions, **columns)
+    ties = graph.read(truth) if truth else None
+    logged = table.read_or_sample(actions, _SAMPLE_TO_SEARCH, ties, judging.seed, **columns)
     if truth is None:
         _require_known_person(table, logged)
-    behaviour, ties = judging.named(logged, graph.read(truth) if truth else None)
+    behaviour, ties = judging.named(logged, ties)
     with progress_bars() as progress:
         result = find_tradeoff(
             behaviour,

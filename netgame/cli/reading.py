@@ -9,6 +9,7 @@ def audit(actions: Path, truth: Path, *, table: TableFlags, graph: GraphFlags) -
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from itertools import permutations
 from pathlib import Path
@@ -18,7 +19,7 @@ import typer
 
 from netgame.cli.console import progress_bars
 from netgame.cli.flags import refuse_flags
-from netgame.errors import InputError, require_number
+from netgame.errors import InputError, TooLargeError, require_number
 from netgame.feedback import log
 from netgame.options import words_for
 
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from netgame.data.table import Actions
     from netgame.game.game import QuadraticGame
     from netgame.io.cells import Hints
+
+_AUDIT_BYTES_PER_RECORD = 550  # at the peak of a full audit
 
 Decimal = Literal["point", "comma"] | None
 Quotes = Literal["line", "multiline"] | None
@@ -139,6 +142,24 @@ class TableFlags(Flags):
 
         with progress_bars() as progress:
             return load_split(path, _hints(self, **how), progress)
+
+    def read_or_sample(
+        self, path: Path, room: int, ties: "Graph | None", seed: int, **how: Any
+    ) -> "Actions | Records":
+        """As `read_logged`; or `room` records of some people, if all are too many to audit."""
+        from netgame.data.records import Records
+        from netgame.io.sample import load_sample
+        from netgame.limits import memory_budget
+
+        most = int(memory_budget() / _AUDIT_BYTES_PER_RECORD)
+        with suppress(TooLargeError):
+            whole = self.read_logged(path, **how)
+            if not isinstance(whole, Records) or len(whole) <= most:
+                return whole
+            del whole
+        with progress_bars() as progress:
+            hints = _hints(self, wants_times=True, **how)
+            return load_sample(path, hints, max(min(room, most // 2), 1), ties, seed, progress)
 
     def read_logged(self, path: Path, **how: Any) -> "Actions | Records":
         """All that `path` tells: its records with their times, or its table if it has none."""

@@ -35,6 +35,27 @@ class FileOrder:
         return None if rows.equals(users) else cls(users, rows)
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Some of a table's people, each with all their records."""
+
+    people: int
+    records: int
+    all_records: int
+    surviving_ties: float | None  # of these people's ties, the share that is among them
+
+    @property
+    def in_words(self) -> str:
+        chosen = "chosen at random, so that most of their ties lead out of the sample"
+        if self.surviving_ties is not None:
+            chosen = f"chosen in groups of friends, so that {self.surviving_ties:.0%} of their ties"
+            chosen += " lie within the sample"
+        return (
+            f"This is a sample of {self.people:,} people, with {self.records:,} of the table's "
+            f"{self.all_records:,} records, {chosen}."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Provenance:
     """Facts that stay with a table or a graph through every method, and never reach a release."""
@@ -46,6 +67,7 @@ class Provenance:
     is_standardised: bool = False  # it stands for row-standardised weights
     is_fold: bool = False  # it was cut from another by position
     file_order: FileOrder | None = None
+    sample: Sample | None = None  # if these are only some of a table's people
     uncut: Any = None  # the `Graph` before a game cut it to the users who have benefits
     # For an audit to screen: each record's code in each unused column, or -1 for a blank.
     spare_columns: Mapping[str, np.ndarray] = field(default_factory=dict)

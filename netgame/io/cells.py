@@ -26,6 +26,10 @@ SAMPLE_ROWS = 1000
 LINES_PER_PART = 2**40  # a row of a folder is numbered part × this + its line
 _BYTES_PER_BYTE = 3  # of cells, while they are read
 TIME_SPELLINGS = ("s", "ms", "us", "ns", "excel", "ISO8601", "month-first", "day-first")
+_TOLD = (
+    *("columns", "layout", "header", "decimal", "encoding", "delimiter", "skip_rows", "quotes"),
+    *("time", "time_format"),
+)
 QUOTES = ("line", "multiline")
 ColumnChoice = str | Sequence[str | int] | None
 BYTE_ORDER_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
@@ -135,6 +139,13 @@ class Hints:
         private = " Keep that count private." if self.strict else ""
         things = things if count > 1 else things.removesuffix("s")
         log.warning(f"{first}. Dropped {count:,} such {things} in all.{private}")
+
+
+def told_hints(reading: Mapping[str, Any], **more: Any) -> Hints:
+    """From the keywords for reading a file that a user gave in one mapping."""
+    for name in reading:
+        require_choice("A key of reading", name, _TOLD)
+    return Hints(**reading, **more)
 
 
 @dataclass(frozen=True)

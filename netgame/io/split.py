@@ -96,8 +96,9 @@ def _by_person(
     for cells, done in chain([first], others):
         part = _part_of(normalised_ids(cells[person], table, hints), count)
         order, lengths = np.argsort(part, kind="stable"), np.bincount(part, minlength=count)
-        for rows in np.split(order, lengths.cumsum()[:-1]):
-            spill.append(cells.take(rows))
+        in_order = cells.take(order)
+        for rows in np.split(np.arange(len(cells)), lengths.cumsum()[:-1]):
+            spill.append(in_order.take(rows))  # a copy: a slice would be stored with all the rest
         sizes += lengths * (_bytes_of(cells) / max(len(cells), 1))
         require_room(f"the largest part of {table.path}", _COPIES_IN_MEMORY * sizes.max())
         progress("Splitting the table by person", round(1000 * done), 1000)

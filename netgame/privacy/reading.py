@@ -9,8 +9,8 @@ from netgame.data.graph import Graph
 from netgame.data.parts import SplitRecords
 from netgame.data.records import Records
 from netgame.data.table import Actions
-from netgame.errors import InputError, require_choice
-from netgame.io.cells import Hints
+from netgame.errors import InputError
+from netgame.io.cells import Hints, told_hints
 from netgame.io.column_names import names_source
 from netgame.io.content import PathLike
 from netgame.io.given import given_graph, given_table, given_to_release, holds_ties
@@ -26,10 +26,6 @@ from netgame.privacy.registry import mechanism_option, offered, procedure_for
 if TYPE_CHECKING:
     from netgame.game.game import QuadraticGame
 
-_TOLD = (
-    *("columns", "layout", "header", "decimal", "encoding", "delimiter", "skip_rows", "quotes"),
-    *("time", "time_format"),
-)
 _OPENED = (
     "That the input could be opened: it fits in memory, is a well-formed file with records, and "
     "has no quote that leaves open where one ends. Unless a flag says otherwise, a first line of "
@@ -110,11 +106,9 @@ def read_table_file(
             "A path is taken only as a table for Totals or Synthetic, with a delta. Otherwise give "
             "what netgame.read_records, read_actions or read_graph returns, with strict=True."
         )
-    for name in told:
-        require_choice("A key of reading", name, _TOLD)
     how = reading_for("actions", mechanism, "table", item_table)
     items = item_table.frame.index if item_table else None
-    return load_split(path, Hints(**told, **how, item_list=items), notebook_progress)
+    return load_split(path, told_hints(told, **how, item_list=items), notebook_progress)
 
 
 def _asks_for_graph(data: Any, mechanism: Mechanism | None) -> bool:

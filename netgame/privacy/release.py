@@ -47,6 +47,10 @@ from netgame.privacy.reruns import first_release, one_at_a_time, origin_of
 from netgame.privacy.result import Release, sealed
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from distributed import Client
+
     from netgame.game.game import QuadraticGame
 
 
@@ -63,8 +67,8 @@ def release(
     label: str | None = None,
     pseudonyms: bool = False,
     reuse_key: PathLike | pd.Series | None = None,
-    reading: Mapping[str, Any] | None = None,
-    executor: Any = None,
+    reading: Mapping[str, object] | None = None,
+    executor: "Executor | Client | None" = None,
 ) -> Release:
     """Protect a table, a graph, or a game's equilibrium. There is no seed.
 
