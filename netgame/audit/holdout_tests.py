@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
+from netgame.audit.exact_copies import LONG_ROW, long_rows_found, more_often
 from netgame.audit.recommender import holders_of
-from netgame.audit.resemblance import LONG_ROW, Resemblance, long_rows_found, more_often
+from netgame.audit.resemblance import Resemblance
 from netgame.data.graph import Graph
 from netgame.data.table import Actions
 from netgame.learn.learn import learn_ties

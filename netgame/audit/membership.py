@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from netgame.audit.count_utility import CountEvaluator
+from netgame.audit.exact_copies import long_rows_found, more_often
 from netgame.audit.origin import (
     PersonLevel,
     as_records,
@@ -24,7 +25,6 @@ from netgame.audit.origin import (
     require_close,
     require_fit,
 )
-from netgame.audit.resemblance import long_rows_found, more_often
 from netgame.audit.significance import margin_of
 from netgame.audit.time_utility import TimeEvaluator
 from netgame.audit.utility import UtilityEvaluator

@@ -4,19 +4,17 @@ Nothing here knows which real users a tool was trained on. So if the tool has ke
 members and holdout users get these figures alike, and a test of the difference is exact.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from netgame.audit.recommender import holders_of
 from netgame.data.arrays import with_data
 from netgame.feedback import Progress
 from netgame.learn.scores import RowProducts, scale_columns, unit_rows
 
-LONG_ROW = 5  # items; shorter rows are often equal by chance
 _VALUE_BINS = 5
 _COVERED = 0.8  # of the real records; a tool whose items cover fewer may have cut its copies
 _DECIMALS = 9  # of a similarity, so that equal rows are equally similar to a third
@@ -89,23 +87,3 @@ def views_of(table: sparse.csr_array, real: int, *, is_full: bool) -> list[spars
     if not is_full and is_made_up[table[:real].indices].mean() < _COVERED:
         views.append(views[0][:, is_made_up])
     return views
-
-
-def long_rows_found(real: sparse.csr_array, made_up: sparse.csr_array) -> tuple[int, int]:
-    """How many distinct long rows of `real` are among `made_up`, and how many are not."""
-    rows = _distinct(real)
-    found = len(rows & _distinct(made_up))
-    return found, len(rows) - found
-
-
-def more_often(members: Sequence[int], others: Sequence[int]) -> dict[str, float]:
-    """From (found, not found) for members and for others: both shares, and Fisher's p-value."""
-    counts = np.array([members, others])
-    share, by_chance = counts[:, 0] / np.maximum(counts.sum(axis=1), 1)
-    p_value = stats.fisher_exact(counts, alternative="greater").pvalue
-    return {"share": float(share), "by_chance": float(by_chance), "p_value": float(p_value)}
-
-
-def _distinct(rows: sparse.csr_array) -> set[bytes]:
-    parts = np.split(rows.sorted_indices().indices.astype(np.int64), rows.indptr[1:-1])
-    return {part.tobytes() for part in parts if len(part) >= LONG_ROW}

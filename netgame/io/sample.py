@@ -87,7 +87,7 @@ def load_sample(
     for cells, done in table.in_pieces(wanted):
         own = lots_of(normalised_ids(cells[columns.chosen[0]], table, hints))
         frames.append(cells[own < limit])
-        lots, total = np.append(lots, own[own < limit]), total + np.count_nonzero(own < np.inf)
+        lots, total = np.append(lots, own[own < limit]), total + int(np.sum(own < np.inf))
         if len(lots) > 2 * room:
             frames, lots, limit = _lowest(frames, lots, room)
         progress("Sampling people", min(round(1000 * done), 999), 1000)
@@ -103,7 +103,7 @@ def load_sample(
     if len(lots) == total:
         return found
     surviving = None if ties is None else _surviving(ties, found.users)
-    sample = Sample(len(found.users), len(lots), int(total), surviving)
+    sample = Sample(len(found.users), len(lots), total, surviving)
     log.warning(sample.in_words)
     return found.with_provenance(sample=sample)
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.parts import Parts, Workers
+from netgame.data.parts import Parts, SplitRecords, Workers
 from netgame.data.records import Records
-from netgame.data.spill import Spill
+from netgame.privacy.id_lists import parts_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +42,22 @@ class People:
     items: pd.Index  # to which the `columns` of every part point
     has_times: bool
     extra: tuple[str, ...]  # the names of the further columns
+    size: int  # the number of records, which only a check of memory may use
 
     @classmethod
-    def of(
-        cls,
-        parts: Records | Spill[Records],
-        items: pd.Index | None = None,
-        workers: Workers | None = None,
+    def of(cls, records: Records, workers: Workers | None = None) -> "People":
+        """Records in memory, as one part. No user's id is needed, and so none goes to a worker."""
+        part = replace(records, users=pd.RangeIndex(len(records.users)))
+        parts = Parts([part], workers or Workers())
+        return cls(parts, part.items, part.times is not None, (*part.extra,), len(part))
+
+    @classmethod
+    def of_split(
+        cls, split: SplitRecords, users: pd.Index | None, items: pd.Index, workers: Workers | None
     ) -> "People":
-        """Records in memory, as one part; or parts on disk with their `items`."""
-        held: list[Records] | Spill[Records]
-        if isinstance(parts, Records):  # no user's id is needed, and so none goes to a worker
-            held = [replace(parts, users=pd.RangeIndex(len(parts.users)))]
-        else:
-            held = parts
-        first = held[0]
-        names = first.items if items is None else items
-        return cls(
-            Parts(held, workers or Workers()), names, first.times is not None, (*first.extra,)
-        )
+        """Records on disk, less those outside the public lists."""
+        parts = Parts(parts_on(split, users, items), workers or Workers())
+        return cls(parts, items, split.parts[0].times is not None, split.extra, len(split))
 
     def rows(self, width: int, build: Callable[..., sparse.csr_array], *arguments: Any) -> Rows:
         """The matrix that `build(records, *arguments)` makes of each part."""

@@ -34,7 +34,6 @@ from netgame.privacy.id_lists import (
     mismatch,
     named_by,
     own_lists,
-    parts_on,
     public_list,
     records_on,
     require_plain_order,
@@ -251,8 +250,8 @@ class Request:
         if not isinstance(self.data, Table | Graph):
             return plan.prepare(self.listed_game())
         if isinstance(self.data, SplitRecords):
-            parts = parts_on(self.data, self.users if self.has_users else None, self.items)
-            return plan.prepare(People.of(parts, self.items, workers))
+            users = self.users if self.has_users else None
+            return plan.prepare(People.of_split(self.data, users, self.items, workers))
         data = self.data.with_provenance(Provenance())  # which is private, and must not be copied
         if isinstance(data, Graph):
             return plan.prepare(graph_on(data, self.users))

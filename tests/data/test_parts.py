@@ -196,6 +196,13 @@ def test_a_full_disk_costs_no_budget(table, in_parts, netgame, monkeypatch, when
     assert not ledger.read().charges and not Path("release").exists()
 
 
+def test_made_up_users_who_would_not_fit_in_memory_are_refused_before_the_draw(table, monkeypatch):
+    records = ng.read_records(table, columns="user,item", strict=True)
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "0.00005")
+    with pytest.raises(ng.TooLargeError, match="Making up as many as 3,000 records"):
+        ng.release(records, ng.Synthetic(**BUDGET))
+
+
 def test_python_takes_a_path_with_settings_for_reading_it(table, in_parts):
     in_parts()
     totals = ng.Totals(**BUDGET)

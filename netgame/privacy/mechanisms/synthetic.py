@@ -18,7 +18,7 @@ from netgame.data.arrays import with_data
 from netgame.data.records import Records
 from netgame.errors import InputError, require_choice
 from netgame.feedback import log
-from netgame.limits import memory_budget
+from netgame.limits import memory_budget, require_memory
 from netgame.options import option, option_name
 from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
 from netgame.privacy.mechanisms import set_union
@@ -46,7 +46,7 @@ _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
 _POPULARITY_PARTS = 0.3, 0.4  # of the spare share, in the two rounds, at full trust in groups
 _MORE_WITH_GROUPS = 1.5  # the further items whose pairs are then measured, over the usual number
 _AMPLE_DEPTH = 300  # from which one round finds more items than can be used
-_BYTES_PER_PAIR = 80
+_BYTES_PER_PAIR, _BYTES_PER_CELL = 80, 8  # of items; and of the made-up table, until it is written
 # With fewer people for each 1 of noise, or of an item's threshold, even plain tastes are lost.
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10
 _SWEEPS = 3
@@ -137,6 +137,12 @@ class Synthetic(Mechanism):
                     f"{option_name('time_step')} needs a column of times. Name it with "
                     f"{option('time')}."
                 )
+            columns = 3 + (self.bounds.value_min is not None) + bool(self.time_step)
+            require_memory(
+                _BYTES_PER_CELL * columns * people.size,
+                f"Making up as many as {people.size:,} records",
+                "Release a random share of the people, which at this size loses little.",
+            )
             if self.days:
                 people = replace(people, parts=people.parts.mapped(within, self.days))
             table = table_of(people, self.bounds)
