@@ -13,10 +13,12 @@ from benchmarks.measure import HERE, Figure, command_cost, settings_for
 
 _LASTFM = "{data}/lastfm/user_artists.dat --truth {data}/lastfm/user_friends.dat --out out"
 _DEEZER = "{data}/deezer_ro/RO_genres.json --truth {data}/deezer_ro/RO_edges.csv --out out"
+_NEW_YORK = "{data}/foursquare_nyc/actions.csv --truth {data}/foursquare_nyc/friends.csv --out out"
 _PLATFORM = "simulate --platform --users 5500 --items 20000 --reviews 50 --seed 0 --out site"
 JOBS = {
     "learn": "learn site/actions.csv --top 1000 --out ties.csv",
     "audit": f"audit {_LASTFM}",
+    "new-york": f"audit {_NEW_YORK}",
     "tradeoff": f"tradeoff {_LASTFM} --max-precision 0.05",
     "deezer": f"audit {_DEEZER}",
 }

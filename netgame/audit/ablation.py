@@ -13,13 +13,17 @@ from netgame.audit.inputs import View
 from netgame.audit.panel import jobs_for, needs_of, unmet
 from netgame.data.records import Records
 from netgame.data.table import Actions
+from netgame.learn.baselines import Activity
+from netgame.learn.combined import Ensemble, FeatureSum
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
 from netgame.learn.registry import METHODS, having
+from netgame.learn.timed import SameMonths
 
 Touches = Callable[[Any], bool]  # whether a change can alter an estimator's scores
 
 _LARGE_RERUNS = 2
+_CONTENDING = 0.5  # of the best precision
 
 
 def column_ablation(
@@ -71,8 +75,9 @@ def _rerun(
 ) -> dict[str, float]:
     """Each estimator's headline precision on changed records.
 
-    Those that the change does not touch keep their figure. On a large table, where each run is a
-    pass over all pairs, only the leading ones of the others are run again.
+    Those that the change does not touch keep their figure. A fixed sum of features that was far
+    behind is left to the calibrated attacker, which weighs those features anew. On a large table,
+    where each run is a pass over all pairs, only the leading estimators are run again.
     """
     board, earlier, was = attacker.board, attacker.board.precisions, before.records
     if was is not None and was.columns is records.columns and was.values is records.values:
@@ -86,13 +91,19 @@ def _rerun(
         usable = {name for name in usable if needs_of(tried[name]) or not touches(tried[name])}
     touched = sorted(name for name in usable if touches(tried[name]))
     untouched = jobs_for(before, {name: tried[name] for name in usable - set(touched)})
+    if Calibrated.name in touched and Calibrated.name in earlier:
+        least = _CONTENDING * max(earlier.values())
+        sums = {name for name in touched if isinstance(tried[name], Ensemble | FeatureSum)}
+        touched = [name for name in touched if name not in sums or earlier.get(name, 1) >= least]
     if board.sampled is not None:
         touched = sorted(touched, key=lambda name: -earlier.get(name, 0))[:_LARGE_RERUNS]
-    return (
+    found = (
         {name: earlier[name] for name in untouched if name in earlier}
         | attacker.precisions(workspace, {name: tried[name] for name in touched}, board.everyone)
         | attacker.precisions_in_row_order(View(workspace.actions, None, records))
     )
+    workspace.clear()
+    return found
 
 
 def _with_context_as_items(records: Records) -> Records:
@@ -122,8 +133,8 @@ def _chooses(estimator: Any) -> bool:
 
 
 def _reads_items(estimator: Any) -> bool:
-    """Without items, an attacker can still count each user's records."""
-    return getattr(estimator, "name", "") != "activity"
+    """Without items, an attacker can still count each user's records, and see when they were."""
+    return not isinstance(estimator, Activity | SameMonths)
 
 
 def _row(column: str | None, change: str, found: Mapping[str, float]) -> dict[str, Any]:

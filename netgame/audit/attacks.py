@@ -178,7 +178,7 @@ class Attacker:
         found = {}
         for name, fit in panel.jobs_for(workspace, chosen).items():
             with suppress(Exception):  # a user's own function may raise anything
-                found[name] = self.board.measure(fit(), workspace, scope).precision
+                found[name] = self.board.precision(fit(), workspace, scope)
         return found
 
     def precisions_in_row_order(self, view: View) -> dict[str, float]:

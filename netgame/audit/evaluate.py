@@ -14,7 +14,7 @@ from netgame.audit.calibrated import CalibratedFit
 from netgame.audit.metrics import Curve, Evaluation, Figures, count_against, measure
 from netgame.audit.scope import Scope
 from netgame.audit.significance import Places, StratifiedSample, intervals
-from netgame.data.condensed import Condensed
+from netgame.data.condensed import Condensed, sort_in_place
 from netgame.data.device_scores import DeviceScores
 from netgame.data.graph import Graph
 from netgame.data.ranking import (
@@ -76,6 +76,19 @@ def figures_of(
     evaluator.workspace = workspace
     _, (result,) = evaluator.evaluate(name, scorer, [scope])
     return result.figures
+
+
+def headline_precision(scorer: Scorer, scope: Scope, progress: Progress) -> float:
+    """That figure alone, for a scope without given ties. It needs the top list and no sorting."""
+    top = TopList(scope.members, scope.guesses)
+    fill([top], scorer, "Ranking pairs", progress)
+    right = np.isin(top.cells, cells_of(*scope.ties, len(scope.members))).sum()
+    of_ties, left = scorer.pairs(*scope.ties), scope.guesses - len(top.cells)
+    if top.at_threshold:
+        level = np.count_nonzero(of_ties == top.threshold) / top.at_threshold
+    else:  # a list of candidates that is too short: all other pairs are level
+        level = (scope.tie_count - right) / max(scope.pair_count - len(top.cells), 1)
+    return float((right + left * min(level, 1)) / scope.guesses)
 
 
 def all_scores(scorer: Scorer, users: int) -> Condensed | DeviceScores:
@@ -187,8 +200,7 @@ def _count_non_ties(
         if keep_top:
             scorer.fill(top, (first, second))
         return above, level, top
-    ordered = scorer.values[scope.non_ties]
-    ordered.sort()
+    ordered = sort_in_place(scorer.values[scope.non_ties])
     usable(ordered[-1:])  # NaN sorts last
     if keep_top:
         if len(ordered) > top.length:

@@ -107,9 +107,12 @@ def jobs_for(workspace: Workspace, estimators: Mapping[str, Any]) -> dict[str, F
             if hasattr(game := estimators[name], "beta"):
                 jobs[f"{name}, substitutes"] = job(workspace, replace(game, beta=-game.beta))
     for name in jobs.keys() & having("windows"):
-        if hasattr(timed := estimators[name], "window"):
+        if hasattr(timed := estimators[name], "window") and workspace.has_times:
+            times = np.unique(np.asarray(workspace.timed_records().times))
+            step = np.diff(times).min(initial=np.inf)
             for unit, seconds in _OTHER_WINDOWS.items():
-                jobs[f"{name}, {unit}"] = job(workspace, replace(timed, window=seconds))
+                if max(seconds, timed.window) > step:  # else both part the records alike
+                    jobs[f"{name}, {unit}"] = job(workspace, replace(timed, window=seconds))
     return dict(sorted(jobs.items()))
 
 

@@ -14,9 +14,16 @@ from scipy import sparse, special, stats
 from sklearn.utils.extmath import randomized_svd
 
 from netgame.data.arrays import entry_rows, with_data
+from netgame.data.condensed import Condensed
 from netgame.data.ranking import Scorer
-from netgame.learn.scores import BlockScorer, RowProducts, precomputed, reciprocal, scale_columns
-from netgame.limits import row_blocks
+from netgame.learn.scores import (
+    PRECOMPUTED_UP_TO,
+    BlockScorer,
+    RowProducts,
+    reciprocal,
+    scale_columns,
+)
+from netgame.limits import memory_budget, row_blocks
 
 # Cells are kept as one-byte codes: their distance above an absent cell, in standard deviations.
 _LOWEST, _HIGHEST, _STEP = -5.0, 10.0, 0.125
@@ -31,7 +38,7 @@ _TASTE_SHARE = 0.5  # of a cell's prior
 _FEWEST_RECORDS = 2  # of the least active user after reassign; real tables have users with fewer
 _ROUNDS = 2
 _SMOOTHING = 0.1  # of the typical record's expected support
-_PRECOMPUTED_UP_TO = 10_000  # users
+_MOST_USERS = 10_000  # whose products are computed in advance
 
 # Noise on every cell.
 
@@ -229,8 +236,9 @@ def soft_overlap(chances: Any, beyond: str | None) -> Scorer:
 
 
 def precomputed_products(scorer: Scorer, users: int) -> Scorer:
-    """The same scores as one matrix if that fits: long dense rows make single pairs slow."""
-    return precomputed(scorer, users, dtype=np.float32, up_to=_PRECOMPUTED_UP_TO)
+    """The same scores computed once, if they fit: long dense rows make single pairs slow."""
+    fits = users <= PRECOMPUTED_UP_TO or 2.0 * users**2 <= memory_budget() / 20
+    return Condensed.of(scorer, users, np.float32) if fits and users <= _MOST_USERS else scorer
 
 
 class CentredProducts(BlockScorer):

@@ -12,6 +12,7 @@ from netgame.audit.evaluate import (
     all_scores,
     evaluate,
     figures_of,
+    headline_precision,
     is_large,
 )
 from netgame.audit.exposure import Exposure, find_exposure, sample_exposure
@@ -22,7 +23,7 @@ from netgame.audit.significance import PermutationTest
 from netgame.data.ranking import Scorer
 from netgame.data.table import Actions
 from netgame.errors import InputError
-from netgame.feedback import Progress, log
+from netgame.feedback import Progress, log, no_progress
 from netgame.learn.estimator import Workspace
 
 
@@ -95,6 +96,12 @@ class Scoreboard:
     def measure(self, scorer: Scorer, workspace: Workspace, scope: Scope) -> Figures:
         """Figures without intervals, for a ranking that is no part of the panel."""
         return figures_of(scorer, scope, "a changed table", self._progress, workspace=workspace)
+
+    def precision(self, scorer: Scorer, workspace: Workspace, scope: Scope) -> float:
+        """The headline precision of such a ranking."""
+        if self.sampled is not None:
+            return self.measure(scorer, workspace, scope).precision
+        return headline_precision(scorer, scope, no_progress)
 
     def exposure(self, name: str, scorer: Scorer, table: Actions | None) -> Exposure:
         """What one estimator reveals about each user; on a large table, about a sample."""

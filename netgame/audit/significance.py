@@ -136,14 +136,16 @@ class StratifiedSample:
     def measure(self, copies: np.ndarray) -> Iterator[np.ndarray]:
         """The metrics for each column of users' `copies` that leaves something to rank."""
         scope, source = self.scope, self.scope.matched_to
-        matches = scope.ties[0][source], scope.ties[1][source]
-        outcomes = (2 * self.wins).astype(int)  # lost, equal or won
-        tallies = _resampled_sums(outcomes, 3, matches, np.ones(len(source)), copies)
+        # A tie's matches come and go with it, so they are added up first.
+        won, held = (1.0 * np.bincount(source, one, scope.tie_count) for one in (self.wins, None))
+        together = np.zeros(scope.tie_count, int)
+        tallies = [
+            _resampled_sums(together, 1, scope.ties, one, copies)[:, 0] for one in (won, held)
+        ]
         curves = self.places.curves(scope.ties, self.others, self.other_weights, copies)
-        for curve, tally in zip(curves, tallies, strict=True):
+        for curve, wins, matches in zip(curves, *tallies, strict=True):
             if curve.ties.any() and curve.non_ties:
-                matched = tally @ [0, 0.5, 1] / tally.sum() if tally.any() else np.nan
-                yield measure(curve, matched, scope.guesses)
+                yield measure(curve, wins / matches if matches else np.nan, scope.guesses)
 
 
 def intervals(sample: StratifiedSample, exact: np.ndarray, resamples: int, seed: int) -> Figures:

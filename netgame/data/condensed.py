@@ -22,10 +22,13 @@ class Condensed:
     unit: float | None = None
 
     @classmethod
-    def of(cls, scorer: Scorer, users: int, dtype: DTypeLike = np.float64) -> "Condensed":
-        """Another scorer's scores, computed once."""
+    def of(cls, scorer: Scorer, users: int, dtype: DTypeLike | None = None) -> "Condensed":
+        """Another scorer's scores, computed once. Unless told, float32 stays so."""
         if isinstance(scorer, cls) and scorer.unit is None:
             return scorer
+        if dtype is None:
+            first = scorer.pairs(np.array([0]), np.array([1]))
+            dtype = np.float32 if first.dtype == np.float32 else np.float64
         values, done = np.empty(comb(users, 2), dtype), 0
         for start, stop in row_blocks(users, users, _CELLS_AT_ONCE):
             for own, row in enumerate(upper_rows(scorer, start, stop)):
@@ -73,3 +76,14 @@ class Condensed:
         """The pair i < j is at i's offset plus j."""
         i = np.arange(self.users)
         return i * self.users - (i + 1) * (i + 2) // 2
+
+
+def sort_in_place(scores: np.ndarray) -> np.ndarray:
+    """The scores, ascending. It is quick where most have the lowest, by sharing nothing."""
+    lowest = scores.min(initial=np.inf)
+    if 3 * np.count_nonzero(is_higher := scores != lowest) < len(scores):
+        higher = np.sort(scores[np.flatnonzero(is_higher)])
+        scores[:], scores[len(scores) - len(higher) :] = lowest, higher
+    else:
+        scores.sort()
+    return scores

@@ -17,12 +17,13 @@ from netgame.data.graph import Graph
 from netgame.data.ids import canonical_order
 from netgame.errors import InputError, require_count
 from netgame.feedback import Progress, no_progress
-from netgame.limits import require_memory, row_blocks
+from netgame.limits import BLOCK_CELLS, require_memory, row_blocks
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option_name
 
 Pairs = tuple[np.ndarray, np.ndarray]
 _BYTES_PER_LISTED_PAIR = 200  # the running list, its sort and the table of ids
+_BLOCK_ROWS = 128  # a higher block leaves the cache, and more of it is below the diagonal
 
 
 class Scorer(Protocol):
@@ -319,7 +320,7 @@ def _fill_from_rows(
     lists: Sequence[TopList], scorer: Scorer, task: str, progress: Progress
 ) -> None:
     users = len(lists[0].members)
-    for start, stop in row_blocks(users - 1, users):
+    for start, stop in row_blocks(users - 1, users, min(BLOCK_CELLS, _BLOCK_ROWS * users)):
         threshold = min(top.threshold for top in lists)
         if hasattr(scorer, "reaching") and (few := scorer.reaching(start, stop, threshold)):
             scores = scorer.pairs(*few)

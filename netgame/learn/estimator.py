@@ -175,6 +175,10 @@ class Workspace:
             self._cache.popitem(last=False)
         return self._cache[key]
 
+    def clear(self) -> None:
+        """Free what was kept. It refers back to this workspace, so Python would be slow to."""
+        self._cache.clear()
+
     def _find_presence(self) -> Any:
         values = self.actions.values
         if self.actions.is_sparse or 4 * self.actions.entries < values.size:

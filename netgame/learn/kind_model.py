@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import squareform
 
-from netgame.data.condensed import Condensed
+from netgame.data.condensed import Condensed, sort_in_place
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import (
     MatrixScorer,
@@ -175,7 +175,7 @@ class TailShare:
     @classmethod
     def from_strata(cls, scorer: Scorer, strata: list[tuple[np.ndarray, float]]) -> "TailShare":
         """From groups of scores, each with the number of pairs that one of them stands for."""
-        ordered = [(np.sort(scores), count) for scores, count in strata if len(scores)]
+        ordered = [(sort_in_place(scores.copy()), count) for scores, count in strata if len(scores)]
         ranks = (np.geomspace(1, len(scores), _KNOTS).round().astype(int) for scores, _ in ordered)
         picked = [scores[-some] for (scores, _), some in zip(ordered, ranks, strict=True)]
         knots = np.unique(np.concatenate(picked))
@@ -194,9 +194,13 @@ class TailShare:
     def of(self, scores: np.ndarray) -> np.ndarray:
         """These raw scores on that scale. In float32, scores that differ by rounding are equal."""
         rough = np.asarray(scores, np.float32).ravel()
-        heights = np.empty(len(rough), np.float32)
+        heights = np.zeros(len(rough), np.float32)
         for start, stop in row_blocks(len(rough), 1, _CACHED_CELLS):
-            heights[start:stop] = np.interp(rough[start:stop], self.knots, self.heights)
+            part = rough[start:stop]
+            some: slice | np.ndarray = slice(None)
+            if 4 * np.count_nonzero(raised := part != self.knots[0]) < len(part):
+                some = np.flatnonzero(raised)  # most pairs have the lowest score, at height 0
+            heights[start:stop][some] = np.interp(part[some], self.knots, self.heights)
         return heights.reshape(np.shape(scores))
 
 

@@ -161,7 +161,7 @@ _ENTRIES = (
         "haunts",
         ".combined:Haunts",
         "Rare items that both keep returning to",
-        traits={"not_audited", "records"},
+        traits={"records"},
     ),
     Method(
         "same-hours",

@@ -13,12 +13,11 @@ from math import comb
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import sparse
 
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.device_scores import DeviceScores, holds_all_pairs
-from netgame.data.ranking import MatrixScorer, Pairs, Scorer, upper_rows
+from netgame.data.ranking import Pairs, Scorer, upper_rows
 from netgame.data.table import Actions
 from netgame.limits import BLOCK_CELLS, memory_budget, row_blocks
 
@@ -144,10 +143,12 @@ class RowProducts:
 
     def rows(self, start: int, stop: int, first: int = 0) -> np.ndarray:
         """Rows `start` to `stop` of FFᵀ, from column `first` on."""
-        block = np.asarray(self._dense[start:stop] @ self._dense[first:].T, dtype=np.float64)
-        if self._sparse.nnz:
-            columns = self._transposed[:, first:] if first else self._transposed
-            block += (self._sparse[start:stop] @ columns).toarray()
+        if not self._sparse.nnz:
+            return np.asarray(self._dense[start:stop] @ self._dense[first:].T, dtype=np.float64)
+        columns = self._transposed[:, first:] if first else self._transposed
+        block = np.asarray((self._sparse[start:stop] @ columns).toarray(), dtype=np.float64)
+        if self._dense.shape[1]:
+            block += self._dense[start:stop] @ self._dense[first:].T
         return block
 
     def against(self, columns: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -299,25 +300,6 @@ def on_device(scorer: Scorer, users: int, device: str) -> Scorer:
     if isinstance(scorer, ProductScorer) and holds_all_pairs(device, users):
         return scorer.on(device)
     return scorer
-
-
-def precomputed(
-    scorer: Scorer, users: int, *, dtype: DTypeLike = np.float64, up_to: int = PRECOMPUTED_UP_TO
-) -> Scorer:
-    """The same scores as one matrix, which is quicker to read again, unless the users are too many.
-
-    A limit `up_to` beyond the usual one holds only while the matrix is a small part of the memory.
-    """
-    is_small = np.dtype(dtype).itemsize * users**2 <= memory_budget() / 20
-    is_wanted = users <= up_to and (users <= PRECOMPUTED_UP_TO or is_small)
-    if not is_wanted or isinstance(scorer, MatrixScorer | DeviceScores):
-        return scorer
-    scores = np.empty((users, users), dtype)
-    for start, stop in row_blocks(users, users):
-        scores[start:stop] = scorer.rows(start, stop)
-    if scores.dtype == np.float32:  # its rounding may differ across the diagonal
-        scores = np.maximum(scores, scores.T)
-    return MatrixScorer(scores)
 
 
 def root_mean_square(scorer: Scorer, users: int) -> float:

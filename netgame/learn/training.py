@@ -5,7 +5,7 @@ and with the default.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -124,10 +124,10 @@ class Terms:
             game = ranking
         of_pairs = [name for name in names if name not in BY_USER]
         terms = {name: term for name, term, _ in scaled(features, game, of_pairs, pairs)}
-        terms |= {name: features.raw(name) for name in names if name in BY_USER}
+        terms |= {name: _in_float32(features.raw(name)) for name in names if name in BY_USER}
         labels = {term: LABELS[name] for name, term in terms.items()}
         for name in (name for name in names if name in OF_USERS):
-            labels[UserPair(features.user(name), _apart)] = "similar habits"
+            labels[UserPair(features.user(name).astype(np.float32), _apart)] = "similar habits"
         if isinstance(ranking, KindFit):
             usual = {terms[name]: weight for name, weight in ranking.weights.items()}
         else:
@@ -176,6 +176,11 @@ def ridge_logistic(
         if abs(gradient @ step) < _TOLERANCE:
             break
     return weights[:-1] * factors, float(weights[-1] - means @ (weights[:-1] * factors))
+
+
+def _in_float32(term: Scorer) -> Scorer:
+    assert isinstance(term, UserPair)
+    return replace(term, values=term.values.astype(np.float32))
 
 
 def _apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Workspace, fit_estimator
 from netgame.learn.features import Features
 from netgame.learn.neighbours import closest, match_totals
-from netgame.learn.scores import ProductScorer, precomputed
+from netgame.learn.scores import ProductScorer
 from tests.learn.timed_platform import timed_platform
 
 RNG = np.random.default_rng(0)
@@ -154,13 +154,3 @@ def test_records_with_other_times_share_only_the_features_that_read_none():
     assert Features.of(sharing).pair("cosine_paths") is first.pair("cosine_paths")
     shared, alone = (ng.Cohorts().fit(one).rows(0, 200) for one in (sharing, Workspace(moved)))
     np.testing.assert_array_equal(shared, alone)
-
-
-def test_scores_are_precomputed_only_for_few_users_or_with_memory_to_spare(monkeypatch):
-    scorer = ProductScorer(RATINGS / 3)
-    np.testing.assert_array_equal(precomputed(scorer, 40).scores, scorer.rows(0, 40))
-    assert precomputed(scorer, 40, up_to=39) is scorer
-    monkeypatch.setattr("netgame.learn.scores.PRECOMPUTED_UP_TO", 39)
-    assert precomputed(scorer, 40, dtype=np.float32, up_to=40).scores.dtype == np.float32
-    monkeypatch.setenv("NETGAME_MEMORY_GB", "0.0001")
-    assert precomputed(scorer, 40, dtype=np.float32, up_to=40) is scorer
