@@ -14,6 +14,7 @@ from scipy import linalg, sparse
 
 from netgame.audit.significance import margin_of
 from netgame.data.arrays import entry_rows, with_data
+from netgame.limits import row_blocks
 
 _LIST_LENGTH, _MOST_ITEMS, _LEAST_ITEMS, _LEAST_TESTED = 10, 2000, 10, 10
 _PARTS = 5  # of a user's items; each is hidden in turn
@@ -21,6 +22,7 @@ _ENOUGH_LISTS = 3000  # in one test; with many users, fewer of the parts get the
 _RIDGES = (0.01, 0.07, 0.5)  # for each user
 _BLENDS = (0.0, 0.1, 0.3, 1.0, 3.0, 1e3)
 _RESAMPLES = 200
+_STRIP = 128  # rows that are transposed at once
 
 
 class RecommenderTest:
@@ -64,12 +66,13 @@ class RecommenderTest:
         if not len(used := np.flatnonzero(holders)):
             return np.zeros((len(_RIDGES) * len(_BLENDS), self._count))
         rows, people = rows[:, used], np.count_nonzero(np.diff(rows.indptr))
-        together = (rows.T @ rows).toarray() / np.float32(people)
+        together = (rows.T @ rows).toarray(order="C") / np.float32(people)
         popularity = (holders[used] / people).astype(np.float32)
         shown, hidden, recalls = self._shown[:, used], self._hidden[:, used].nonzero(), []
         for ridge in _RIDGES:
-            inverse = linalg.inv(together + ridge * np.eye(len(used), dtype=np.float32))
-            scores = shown @ (-inverse / inverse.diagonal())
+            inverse = _inverse(together, ridge)
+            scores = shown @ inverse
+            scores /= -inverse.diagonal()
             scores[shown.nonzero()] = -np.inf
             recalls += [self._recall(scores + blend * popularity, hidden) for blend in _BLENDS]
         return np.array(recalls)
@@ -130,6 +133,18 @@ def holders_of(table: Any) -> np.ndarray:
     if sparse.issparse(table):
         return np.bincount(table.indices, minlength=table.shape[1])
     return np.asarray(table.sum(axis=0, dtype=np.float64))
+
+
+def _inverse(together: np.ndarray, ridge: float) -> np.ndarray:
+    """(together + ridge × I)⁻¹, by Cholesky's method in place, in half the time of `linalg.inv`."""
+    matrix = together.astype(np.float32, order="C")
+    matrix.flat[:: len(matrix) + 1] += ridge
+    factor, _ = linalg.lapack.spotrf(matrix.T, lower=True, overwrite_a=True)
+    inverse = linalg.lapack.spotri(factor, lower=True, overwrite_c=True)[0].T  # its upper half
+    for start, stop in row_blocks(len(inverse), 1, _STRIP):
+        inverse[stop:, start:stop] = inverse[start:stop, stop:].T
+        inverse[start:stop, start:stop] += np.triu(inverse[start:stop, start:stop], 1).T
+    return np.asarray(inverse)
 
 
 def _references(tests: Sequence[RecommenderTest]) -> tuple[np.ndarray, np.ndarray]:

@@ -68,6 +68,7 @@ _LESS_USE = (
     "Their noise does not grow with the table, so a release of the whole table will be more "
     "useful than measured here, and a smaller epsilon may do."
 )
+_ENOUGH_TESTED = 300  # users
 _DELTA = 1e-6
 
 
@@ -389,13 +390,16 @@ class _Experiment:
     def try_out(self, setting: Mechanism, draws: int) -> Trial:
         """The setting's utility, and quick audits of its draws until one misses the target."""
         card, draw = self._prepare(setting, self.request)
-        utility = self.utility(setting)
+        leakages: list[Leakage] = []
+        if card.unit != "person" and self.truth is not None:
+            leakages.append(self.target.judge(self.quick_audit(draw(), card)))
+        is_ruled_out = not all(one.meets_target for one in leakages)
+        utility = self._rough_utility(setting) if is_ruled_out else self.utility(setting)
         if card.unit == "person":  # it names nobody, so no guess can be made
             nothing = Leakage(precision=0, guesses=0, reached=0, limit=self.target.limit(1000, 0))
             return Trial(setting=setting, card=card, utility=utility, draws=(), full_audit=nothing)
         if self.truth is None:
             return Trial(setting=setting, card=card, utility=utility, draws=(), is_judged=False)
-        leakages: list[Leakage] = []
         wanted = draws if utility["useful"] else 1
         while len(leakages) < wanted and all(one.meets_target for one in leakages):
             leakages.append(self.target.judge(self.quick_audit(draw(), card)))
@@ -405,6 +409,14 @@ class _Experiment:
         if (label := setting_label(setting)) not in self._utilities:
             self._utilities[label] = self._utility(setting, self.evaluator.splits)
         return self._utilities[label]
+
+    def _rough_utility(self, setting: Mechanism) -> dict[str, Any]:
+        """That of one split, where it is precise enough for a setting that will not be chosen."""
+        if len(self.evaluator.tested(0)) >= _ENOUGH_TESTED:
+            found = self._utility(setting, range(1))
+            if found["useful"]:  # a doubt would end the search among the stronger settings
+                return found
+        return self.utility(setting)
 
     def most_utility(self, setting: Mechanism) -> float:
         """An upper estimate from one draw and split, for a setting that is slow to draw."""
