@@ -320,7 +320,8 @@ def _fill_from_rows(
     lists: Sequence[TopList], scorer: Scorer, task: str, progress: Progress
 ) -> None:
     users = len(lists[0].members)
-    for start, stop in row_blocks(users - 1, users, min(BLOCK_CELLS, _BLOCK_ROWS * users)):
+    cells = min(BLOCK_CELLS, max(_BLOCK_ROWS * users, 10 * lists[0].length))
+    for start, stop in row_blocks(users - 1, users, cells):
         threshold = min(top.threshold for top in lists)
         if hasattr(scorer, "reaching") and (few := scorer.reaching(start, stop, threshold)):
             scores = scorer.pairs(*few)

@@ -40,6 +40,7 @@ SUBSTITUTES = "substitutes"  # the kind that only the sign of β chooses
 BY_USER = (*OF_USERS, "quieter", "busier")  # the features that enter as they are
 _KNOTS = 64
 _KEPT_UNIT, _KEPT_BYTES = 1 / 2048, 50  # a kept value's step; what all features take for a pair
+_TABULATED_HEIGHT, _TABLE_STEPS = 2.5, 8192
 _CACHED_CELLS = 65_536
 _SAMPLED_PAIRS = 200_000
 _FROM_GAME, _AMONG_BUSIEST = 10, 10  # candidates for each user, on average
@@ -139,24 +140,24 @@ def scaled(
     def computed(name: str) -> tuple[Scorer, np.ndarray]:
         scorer = game if name == "hnl" else features.raw(name)
         is_whole = isinstance(pairs, EveryPair)
-        scores = pairs.scores(features.for_all_pairs(scorer) if is_whole else scorer)
-        if name in BY_USER:
-            return scorer, scores
-        tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
-        return tail, tail.of(scores)
+        return scorer, pairs.scores(features.for_all_pairs(scorer) if is_whole else scorer)
 
     def in_two_bytes(name: str) -> Condensed:
-        heights = computed(name)[1]
-        heights /= _KEPT_UNIT
-        return Condensed(np.rint(heights, out=heights).astype(np.uint16), pairs.users, _KEPT_UNIT)
+        scorer, scores = computed(name)
+        tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
+        return Condensed(tail.in_two_bytes(scores), pairs.users, _KEPT_UNIT)
 
     for name in names:
-        if name in BY_USER or not pairs.keeps:
+        if name in BY_USER:
             yield name, *computed(name)
-            continue
-        build = partial(in_two_bytes, name)
-        kept = build() if name == "hnl" else features.source(name).cached(("scaled", name), build)
-        yield name, kept, kept.scaled(kept.values)
+        elif pairs.keeps:
+            build, source = partial(in_two_bytes, name), features.source(name)
+            kept = build() if name == "hnl" else source.cached(("scaled", name), build)
+            yield name, kept, kept.scaled(kept.values)
+        else:
+            scorer, scores = computed(name)
+            tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
+            yield name, tail, tail.of(scores)
 
 
 def can_keep(users: int) -> bool:
@@ -193,15 +194,21 @@ class TailShare:
 
     def of(self, scores: np.ndarray) -> np.ndarray:
         """These raw scores on that scale. In float32, scores that differ by rounding are equal."""
-        rough = np.asarray(scores, np.float32).ravel()
-        heights = np.zeros(len(rough), np.float32)
-        for start, stop in row_blocks(len(rough), 1, _CACHED_CELLS):
-            part = rough[start:stop]
-            some: slice | np.ndarray = slice(None)
-            if 4 * np.count_nonzero(raised := part != self.knots[0]) < len(part):
-                some = np.flatnonzero(raised)  # most pairs have the lowest score, at height 0
-            heights[start:stop][some] = np.interp(part[some], self.knots, self.heights)
-        return heights.reshape(np.shape(scores))
+        return np.asarray(np.interp(np.asarray(scores, np.float32), self.knots, self.heights))
+
+    def in_two_bytes(self, scores: np.ndarray) -> np.ndarray:
+        """The same in steps of `_KEPT_UNIT`. For speed, all but the highest come from a table."""
+        lowest, high = self.knots[0], self.knots[self.heights <= _TABULATED_HEIGHT][-1]
+        table = np.rint(self.of(np.linspace(lowest, high, _TABLE_STEPS + 1)) / _KEPT_UNIT)
+        table, step = table.astype(np.uint16), (high - lowest) / _TABLE_STEPS or np.float32(1)
+        steps = np.empty(len(scores), np.uint16)
+        for start, stop in row_blocks(len(scores), 1, _CACHED_CELLS):
+            part, found = scores[start:stop], steps[start:stop]
+            places = np.ceil((part.clip(max=high) - lowest) / step)
+            table.take(places.astype(np.intp), mode="clip", out=found)
+            above = np.flatnonzero(part > high)
+            found[above] = np.rint(self.of(part[above]) / _KEPT_UNIT)
+        return steps
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from math import comb
 import numpy as np
 from scipy.special import expit, logit
 
+from netgame.data.condensed import Condensed
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import ListingScorer, Pairs, Scorer, cells_of, graph_cells, top_pairs
 from netgame.feedback import quietly
@@ -117,13 +118,15 @@ class Terms:
             pairs = SomePairs(np.sort(cells_of(*leading, users)), workspace)
         names = [*(FROM_FULL_TABLE if features.is_full else _OF_RECORDS)]
         names += _OF_TIMES if workspace.has_times else ()
+        game = ranking
+        terms: dict[str, Scorer] = {}
         if isinstance(ranking, KindFit):
             features, game = features_for(workspace, ranking.kind.name), ranking.fit
             names = list(dict.fromkeys([*ranking.weights, "hnl", *names]))
-        else:
-            game = ranking
-        of_pairs = [name for name in names if name not in BY_USER]
-        terms = {name: term for name, term, _ in scaled(features, game, of_pairs, pairs)}
+            own = zip(ranking.weights, ranking.parts, strict=True)
+            terms = {name: term for name, (_, _, term) in own if isinstance(term, Condensed)}
+        missing = [name for name in names if name not in BY_USER and name not in terms]
+        terms |= {name: term for name, term, _ in scaled(features, game, missing, pairs)}
         terms |= {name: _in_float32(features.raw(name)) for name in names if name in BY_USER}
         labels = {term: LABELS[name] for name, term in terms.items()}
         for name in (name for name in names if name in OF_USERS):

@@ -5,9 +5,13 @@ from sklearn.metrics import roc_auc_score
 
 import netgame as ng
 from netgame.audit.calibrated import Calibrated
+from netgame.audit.evaluate import evaluate, headline_precision
+from netgame.audit.scope import Scope
 from netgame.data.condensed import Condensed
 from netgame.data.ranking import MatrixScorer
+from netgame.feedback import no_progress
 from netgame.learn.estimator import Workspace
+from netgame.learn.kind_model import TailShare
 
 USERS = 80
 PAIRS = np.triu_indices(USERS, 1)
@@ -57,6 +61,24 @@ def test_too_few_ties_to_learn_from_leave_no_gap(table, cheap_panel, small_sampl
     truth = graph_of(np.arange(len(PAIRS[0])) < 9)
     audit = ng.audit_ties(table.actions, truth, known=0, explain=False, resamples=20)
     assert "too few ties" in audit.skipped["calibrated"] and not audit.gaps
+
+
+@pytest.mark.parametrize("power", [1, 9])
+def test_a_kept_feature_is_close_to_its_exact_height(power):
+    scores = np.random.default_rng(0).normal(size=9000).clip(min=-1).astype(np.float32) ** power
+    tail = TailShare.from_strata(None, [(scores, 1.0)])
+    errors = np.abs(tail.in_two_bytes(scores) / 2048 - tail.of(scores))
+    assert errors[tail.of(scores) > 2.5].max() < 1e-3 and errors.mean() < 0.1
+
+
+@pytest.mark.parametrize("levels", [2, 10**6])
+def test_the_headline_precision_alone_is_that_of_the_whole_evaluation(levels):
+    random, everyone = np.random.default_rng(0), np.ones(USERS, dtype=bool)
+    tied = random.random(len(PAIRS[0])) < 0.05
+    scorer = MatrixScorer(squareform(1.0 * random.integers(levels, size=len(tied)) * (1 + tied)))
+    scope = Scope.among(graph_of(tied), everyone, everyone, None, 0)
+    expected = evaluate(scorer, scope, resamples=0, seed=0).figures.precision
+    assert headline_precision(scorer, scope, no_progress) == pytest.approx(expected)
 
 
 def test_condensed_scores_are_in_the_order_of_scipy():
