@@ -75,9 +75,9 @@ def _rerun(
 ) -> dict[str, float]:
     """Each estimator's headline precision on changed records.
 
-    Those that the change does not touch keep their figure. A fixed sum of features that was far
-    behind is left to the calibrated attacker, which weighs those features anew. On a large table,
-    where each run is a pass over all pairs, only the leading estimators are run again.
+    Those that the change does not touch keep their figure. If the table stays the same, a fixed sum
+    of features that was far behind is left to the calibrated attacker, which weighs those anew. On
+    a large table, where each run is a pass over all pairs, only the leading ones are run again.
     """
     board, earlier, was = attacker.board, attacker.board.precisions, before.records
     if was is not None and was.columns is records.columns and was.values is records.values:
@@ -91,7 +91,7 @@ def _rerun(
         usable = {name for name in usable if needs_of(tried[name]) or not touches(tried[name])}
     touched = sorted(name for name in usable if touches(tried[name]))
     untouched = jobs_for(before, {name: tried[name] for name in usable - set(touched)})
-    if Calibrated.name in touched and Calibrated.name in earlier:
+    if workspace.actions is before.actions and Calibrated.name in earlier.keys() & touched:
         least = _CONTENDING * max(earlier.values())
         sums = {name for name in touched if isinstance(tried[name], Ensemble | FeatureSum)}
         touched = [name for name in touched if name not in sums or earlier.get(name, 1) >= least]

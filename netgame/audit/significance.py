@@ -52,7 +52,9 @@ class PermutationTest:
             return
         if scope not in self._permuted:
             self._permuted[scope] = self._permuted_ties(scope)
-        scores = np.array([scorer.pairs(i, j) for i, j in self._permuted[scope]])
+        i, j = (self._permuted[scope][:, end].ravel() for end in (0, 1))
+        parts = [scorer.pairs(i[a:b], j[a:b]) for a, b in row_blocks(len(i), 1, _CACHED_CELLS)]
+        scores = np.concatenate(parts).reshape(len(self._best), -1)
         self._best = np.maximum(self._best, _test_statistics(scores))
 
     def _permuted_ties(self, scope: Scope) -> np.ndarray:

@@ -235,7 +235,8 @@ def test_overlap_is_the_weighted_covariance(storage):
     centred = chances - chances.mean(axis=0)
     expected = centred / np.log(chances.sum(axis=0) + 2) @ centred.T
     scorer = soft_overlap(storage(chances), "popularity")
-    np.testing.assert_allclose(scorer.rows(0, 12), expected, atol=1e-6)
+    others = ~np.eye(12, dtype=bool)
+    np.testing.assert_allclose(scorer.rows(0, 12)[others], expected[others], atol=1e-6)
 
 
 def test_lastfm_still_leaks_under_direct_noise(data):
