@@ -75,4 +75,3 @@ nav:
       - methods/performance.md
       - methods/claims.md
       - methods/data.md
-      - methods/sources.md
