@@ -48,6 +48,7 @@ nav:
       - tasks/peer-effects.md
       - tasks/model-audit.md
       - tasks/yelp.md
+      - tasks/scale.md
       - tasks/devices.md
   - Reference:
       - reference/commands.md
