@@ -60,12 +60,12 @@ def noise_aware_estimators(workspace: Workspace, card: Card | None) -> tuple[Est
         return tuple(map(Withheld, _WITHHELD_GUESSES))
     if counter == "cuts":  # every record is real, and what was cut distorts activity and popularity
         return _overlaps(KeptRecords())
-    cells = _sample(workspace.actions)
-    if counter == "authors" or (counter is None and not _looks_noisy(cells)):
+    if counter == "authors" or (counter is None and not _looks_noisy(workspace.actions)):
         moved = card.scale if card and card.scale is not None else _guess_moved(workspace)
         return _overlaps(MovedRecords(moved)) if moved >= _LEAST_MOVED else ()
 
     # Only an indirect release of observed actions has had its transform undone.
+    cells = _sample(workspace.actions)
     is_undone = card is None or (counter, card.input) == ("mixing", "actions")
     transform = likely_transform(cells) if is_undone else "none"
     sources: list[NoisyCells | MixedCells] = []
@@ -337,8 +337,11 @@ def _guess_moved(workspace: Workspace) -> float:
     return guess_moved_share(np.asarray(presence.sum(axis=1), dtype=np.float64))
 
 
-def _looks_noisy(cells: np.ndarray) -> bool:
+def _looks_noisy(table: Actions) -> bool:
     """Clean records are mostly one value, the absent one, or take only a few."""
+    if 2 * table.entries < table.shape[0] * table.shape[1]:
+        return False
+    cells = _sample(table)
     counts = np.unique(cells, return_counts=True)[1]
     return bool(counts.max() <= cells.size / 2 and len(counts) > min(_FEW_VALUES, cells.size / 2))
 

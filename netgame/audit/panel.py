@@ -19,7 +19,6 @@ from netgame.feedback import quietly
 from netgame.learn.auto import is_sparse
 from netgame.learn.censored import bears_out
 from netgame.learn.estimator import Estimator, Workspace, cost_in, fit_estimator
-from netgame.learn.features import Features
 from netgame.learn.learn import as_estimator
 from netgame.learn.registry import METHODS, having
 from netgame.options import spelled
@@ -55,7 +54,7 @@ def standard_estimators(workspace: Workspace, transform: str | None) -> dict[str
     """The estimators that need no side knowledge, and may be the best on such a table."""
     on_records = is_sparse(workspace)
     unsuited = {"not_audited", "not_on_records" if on_records else "chooses"}
-    if Features.of(workspace).is_full or not bears_out(workspace):
+    if on_records and not bears_out(workspace):
         unsuited.add("if_censored")
     names = [
         name

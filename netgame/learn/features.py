@@ -264,7 +264,8 @@ class Features:
     def low_rank_taste(self) -> Scorer:
         """The cosine of the two rows in a truncated SVD of the table."""
         rows = unit_rows(self._by_rarity(np.exp(self._levels / 2) * (self._holders() > 1)))
-        return ProductScorer(directions(rows, _RANK // 2))
+        shared = np.flatnonzero(self._workspace.popularity() > 1)  # the other columns are zero
+        return ProductScorer(directions(rows[:, shared], _RANK // 2))
 
     @cached_property
     def low_rank_circle(self) -> Scorer:

@@ -22,7 +22,7 @@ class Method:
         "quick_on_records", "quick_on_cells" or "quick_on_noise" if only on sparse, full or noisy
         tables; "chooses" if it picks its model by the table, so that an audit, which tries
         each sign anyway, runs it only on sparse records; "not_on_records" if an audit runs it only
-        on fuller tables, "if_censored" if only where the values look cut at zero, and
+        on fuller tables, "if_censored" if on those and on records that look cut at zero, and
         "not_audited" if never. On the other tables it was never the best.
     """
 
@@ -105,7 +105,7 @@ _ENTRIES = (
         ".baselines:PartialCorrelation",
         "Correlation that other users do not explain",
         (Option("ridge", float, "added to the diagonal; 1 if unset."),),
-        traits={"not_on_records", "both_ways"},
+        traits={"not_audited", "both_ways"},
     ),
     Method(
         "glasso",
@@ -119,7 +119,7 @@ _ENTRIES = (
         ".baselines:SmoothSignals",
         "A network in which neighbours differ little",
         (Option("degree", int, "ties wanted per user; 10 if unset."),),
-        traits={"not_on_records"},
+        traits={"not_audited"},
     ),
     Method(
         "activity",
