@@ -321,7 +321,7 @@ def _fill_from_rows(
 ) -> None:
     users = len(lists[0].members)
     cells = min(BLOCK_CELLS, max(_BLOCK_ROWS * users, 10 * lists[0].length))
-    for start, stop in row_blocks(users - 1, users, cells):
+    for start, stop in row_blocks(users - 1, users, cells=cells):
         threshold = min(top.threshold for top in lists)
         if hasattr(scorer, "reaching") and (few := scorer.reaching(start, stop, threshold)):
             scores = scorer.pairs(*few)
