@@ -34,7 +34,7 @@ def run(data: Path | None) -> Iterator[Figure]:
     if data is not None:
         actions, truth = load(data, "lastfm")
         taken = seconds(lambda: ng.learn_ties(actions, ng.HNL(candidates="off")).top(1000))
-        yield Figure("default HNL on lastfm, compiling included (s)", taken)
+        yield Figure("HNL on every pair of lastfm, compiling included (s)", taken)
         yield Figure("  in N × N float32 products", taken / product_seconds(1892), at_most=200)
         i, j, _ = top_pairs(
             ng.learn_ties(actions, ng.HNL(candidates="off")).fit, actions.users, 1000

@@ -207,6 +207,9 @@ class Rows:
     Inexact rows are scaled to equal error instead, and a singular value counts only if that error
     cannot explain it.
     `frame` is only computed if asked for, and is None when there is nothing to compress.
+
+    A large table that may have nearly full rank is tried on its Gram matrix first. `unit` is then
+    computed only if a decision is too close for that.
     """
 
     def __init__(
@@ -217,7 +220,8 @@ class Rows:
         if with_frame or items > min(users / 4, _FEW_GAMES):
             _require_room(users, items, copies=5 if with_frame else 2)
         else:
-            require_memory(40.0 * users * items, f"Identifying {users:,} users", "Keep fewer.")
+            work = f"Identifying {users:,} users from {items:,} games"
+            require_memory(40.0 * users * items, work, "Keep fewer users or games.")
         lengths = np.concatenate([row_lengths(block) for _, block in actions.blocks()])
         self.precision, self.games, errors = precision, items, precision.rows
         self.lengths, level = np.where(lengths > 0, lengths, lengths.max() or 1.0), 0.0

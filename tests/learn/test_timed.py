@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 import netgame as ng
-from netgame.learn import features, neighbours, timed
+from netgame.learn import neighbours, timed
 from netgame.learn.estimator import Workspace
 from netgame.learn.registry import METHODS
 from netgame.learn.timed import SameTimes
@@ -123,7 +123,7 @@ def test_the_route_of_large_tables_keeps_the_top_list(name, monkeypatch):
     records, _ = timed_platform(400)
     estimator = METHODS[name].load()()
     exact = ng.learn_ties(records, estimator).top(200)
-    monkeypatch.setattr(features, "PRECOMPUTED_UP_TO", 0)
+    monkeypatch.setattr("netgame.learn.scores.PRECOMPUTED_UP_TO", 0)
     monkeypatch.setattr(neighbours, "_ALL_PAIRS_UP_TO", 0)
     ties = ng.learn_ties(records, estimator, candidates="on")
     assert ties.approximate
