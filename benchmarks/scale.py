@@ -1,7 +1,7 @@
 """How the cost of whole commands grows with the users.
 
 `python -m benchmarks.scale [JOB ...] [--sizes N ...] [--checkout DIR]` runs some of the jobs, here
-or in another checkout. Each runs once from the shell, with nothing compiled beforehand. To add a
+or in another checkout. Each runs from the shell, with nothing compiled beforehand. To add a
 job, add its command to `JOBS`.
 """
 
@@ -36,13 +36,15 @@ def run(
     jobs: Sequence[str] = tuple(JOBS),
     sizes: Sequence[int] = SIZES,
     checkout: Path = HERE,
+    repeats: int = 1,
 ) -> Iterator[Figure]:
     costs: dict[str, dict[int, float]] = {job: {} for job in jobs}
     for users in sorted(sizes):
         with tempfile.TemporaryDirectory() as name:
             truth = _make_inputs(folder := Path(name), users)
             for job in jobs:
-                costs[job][users], peak = command_cost(checkout, JOBS[job].split(), name)
+                runs = (command_cost(checkout, JOBS[job].split(), name) for _ in range(repeats))
+                costs[job][users], peak = min(runs)
                 label = f"{job}, {users:,} users"
                 yield Figure(f"{label}: CPU seconds, in {peak:.2f} GB", costs[job][users])
                 if "ties.csv" in JOBS[job]:
@@ -95,6 +97,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--checkout", type=Path, default=HERE)
+    parser.add_argument("--repeats", type=int, default=1, help="the quickest run counts")
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - set(JOBS):
         parser.error(f"no job is named {min(unknown)}; choose from {', '.join(JOBS)}")

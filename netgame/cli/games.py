@@ -320,7 +320,7 @@ def key_players(
         int | None, typer.Option(metavar="K", help="Find the best K users to remove together.")
     ] = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Make every loss exact, also above 2,000 users.")
+        bool, typer.Option("--exact", help="Make every loss exact, also above 1,500 users.")
     ] = False,
     beta: Beta = None,
     directed: Directed = False,

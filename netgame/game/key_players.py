@@ -20,7 +20,7 @@ from netgame.limits import require_memory, row_blocks
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option, option_name
 
-_DENSE_UP_TO = 2000  # users; from here the dense inverse costs more than bounds on its diagonal
+_DENSE_UP_TO = 1500  # users; from here the dense inverse costs more than bounds on its diagonal
 _EXACT_LEADERS, _SPARE_SOLVES, _SURE_LEADERS = 100, 16, 10
 _LARGEST_GROUP = 200
 _MOST_TRIED = 5000  # calls for which every set is tried
@@ -42,7 +42,7 @@ def key_players(
         loss_i = (Mb)_i (Mᵀ1)_i / M_ii
 
     Games in which a ≥ 0 may bind are solved again for each removal. In a row-normalised game users
-    average over the friends who stay. In any other game of over 2,000 users, the hundred leading
+    average over the friends who stay. In any other game of over 1,500 users, the hundred leading
     losses are solved for, and each of the rest is known to within its `error`, a proved bound.
 
     Args:
@@ -115,7 +115,7 @@ def key_group(
     Args:
         game: The game.
         size: How many users to remove.
-        exact: As in `key_players`. Above 2,000 users, trying every pair needs it.
+        exact: As in `key_players`. Above 1,500 users, trying every pair needs it.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 

@@ -35,7 +35,7 @@ from netgame.learn.mirror_descent import bounded_size, next_level, next_size
 from netgame.learn.scores import pair_products, sparse_pair_products, squared_lengths
 
 # Among few users single weights grow large and the sketch matters more, but width is cheap there.
-_SKETCH_CELLS, _NARROWEST, _WIDEST = 640_000, 32, 512
+_SKETCH_CELLS, _NARROWEST, _WIDEST = 640_000, 32, 160
 _EXACT_COLUMNS = 96  # a table this narrow is its own sketch
 _DEVICE_ARRAYS = ("_sketch", "_others", "cells", "_missed_own", "_missed", "_missed_elsewhere")
 

@@ -57,7 +57,7 @@ def test_with_every_pair_a_candidate_it_is_the_dense_fit(kind, settings):
 
 
 @pytest.mark.parametrize("homophilous", [True, False])
-@pytest.mark.parametrize(("items", "error"), [(20, 1e-5), (1500, 0.01)], ids=["exact", "sketched"])
+@pytest.mark.parametrize(("items", "error"), [(20, 1e-5), (1500, 0.02)], ids=["exact", "sketched"])
 def test_objective_and_gradient_with_a_background_are_the_textbooks(homophilous, items, error):
     rng = np.random.default_rng(0)
     varying = sparse.csr_array(sparse.random_array((60, items), density=0.2, rng=rng))
