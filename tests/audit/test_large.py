@@ -1,6 +1,5 @@
 import json
 import logging
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from netgame.data.ranking import MatrixScorer, TopList, fill
 from netgame.errors import InputError
 from netgame.feedback import no_progress
 from netgame.learn.scores import ProductScorer
-from netgame.limits import row_blocks
 
 PANEL = {
     one.name: one
@@ -40,7 +38,7 @@ def force(patch):
     patch.setattr(large, "_SAMPLED_NON_TIES", 30_000)
     patch.setattr(exposure, "_SAMPLED_USERS", 200)
     patch.setattr(large, "_PROMISING_USERS", 60)
-    patch.setattr("netgame.data.ranking.row_blocks", partial(row_blocks, cells=20_000))
+    patch.setattr("netgame.data.ranking.BLOCK_CELLS", 20_000)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +69,7 @@ def judge(scorer, scope, resamples=20):
 @pytest.mark.parametrize("levels", [0, 1, 3, 40, 10**9, "twins"])
 @pytest.mark.parametrize("length", [5, 60, 700, 10**6])
 def test_the_top_list_is_what_sorting_gives(levels, length, monkeypatch):
-    monkeypatch.setattr("netgame.data.ranking.row_blocks", partial(row_blocks, cells=900))
+    monkeypatch.setattr("netgame.data.ranking.BLOCK_CELLS", 900)
     if levels == "twins":
         random = np.random.default_rng(0)
         rows = random.integers(-3, 4, (50, 4)).astype(float)[random.integers(50, size=120)]

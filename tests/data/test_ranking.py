@@ -1,4 +1,3 @@
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 from netgame import NetgameError, RankedTies
 from netgame.data import ranking
 from netgame.data.ids import as_ids
-from netgame.limits import row_blocks
 
 
 def ranked(scores, users):
@@ -17,7 +15,7 @@ def ranked(scores, users):
 @pytest.mark.parametrize("count", [1, 17, 190, 1000])
 @pytest.mark.parametrize("cells", [1, 70, 10_000])
 def test_the_top_list_is_a_full_sort_whatever_the_blocks_and_order(count, cells, monkeypatch):
-    monkeypatch.setattr(ranking, "row_blocks", partial(row_blocks, cells=cells))
+    monkeypatch.setattr(ranking, "BLOCK_CELLS", cells)
     rng = np.random.default_rng(0)
     scores = rng.integers(-3, 3, (20, 20))
     scores = scores + scores.T + 99 * np.eye(20)

@@ -1,7 +1,5 @@
 """What holds for every estimator, and what each recovers."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +7,6 @@ from sklearn.metrics import roc_auc_score
 
 import netgame as ng
 from netgame.learn import registry
-from netgame.limits import row_blocks
 
 METHODS = {name: entry.load() for name, entry in registry.METHODS.items() if not entry.needs}
 every_method = pytest.mark.parametrize("method", list(METHODS.values()), ids=list(METHODS))
@@ -153,6 +150,6 @@ def test_screening_in_float32_loses_no_pair_of_a_top_list(kind, monkeypatch):
     # Later rows have earlier ids, so they win the places that equal scores contest.
     ties = ng.learn_ties(ng.Actions(sparse.csr_array(table * 1.0), range(300, 0, -1)), kind())
     expected = ties.top(40)
-    monkeypatch.setattr("netgame.data.ranking.row_blocks", partial(row_blocks, cells=6000))
+    monkeypatch.setattr("netgame.data.ranking.BLOCK_CELLS", 6000)
     monkeypatch.setattr("netgame.learn.scores._FEW_REACHING", 1)
     assert ties.top(40).equals(expected)
