@@ -53,7 +53,7 @@ def _made_up() -> Iterator[tuple[str, pd.DataFrame]]:
         "two kinds": np.repeat([2, 60], [4000, 800]),
         "long tail": np.ceil(random.lognormal(1.8, 1.2, 8000)).astype(int),
         "30 giants": np.repeat([3, 400], [5000, 30]),
-        "10 giants": np.repeat([3, 400], [5000, 10]),  # who are too few to be seen
+        "10 giants": np.repeat([3, 400], [5000, 10]),  # who are not always seen
     }
     for name, length in lengths.items():
         users = np.repeat(np.arange(len(length)), length)

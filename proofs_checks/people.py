@@ -1,5 +1,6 @@
 """The steps of `synthetic` and `totals`, as docs/methods/guarantees.md proves them."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from netgame.data.records import Records
-from netgame.privacy.mechanisms.counts import count_sums, peak_counts, squared_length_counts
+from netgame.privacy.mechanisms.counts import Counts, count_sums, peak_counts, squared_length_counts
 from netgame.privacy.mechanisms.item_groups import group_pairs
 from netgame.privacy.mechanisms.made_up_times import repeat_sums, size_counts, time_sums, week_bins
 from netgame.privacy.mechanisms.measurements import MOST_NAMED, threshold, weighted_sums
@@ -23,6 +24,7 @@ def checks() -> Iterator[Check]:
     yield from _sensitivity()
     yield from _counts()
     yield from _counts_of_records()
+    yield from _intervals()
     yield from _composition()
     yield from _choice()
     yield from _choice_in_rounds()
@@ -101,6 +103,25 @@ def _counts_of_records() -> Iterator[Check]:
         "A person is in one bin of peaks and one of lengths, even past the last",
         all(bins),
         f"in {sum(bins):,} of {len(bins):,} histograms",
+    )
+
+
+def _intervals() -> Iterator[Check]:
+    """A count with noise of 1000 lacks `lack`, and all people together lost `total`."""
+    shares, quantiles = [], stats.norm.ppf((np.arange(100) + 0.5) / 100)
+    for loss_scale, total in itertools.product((100, 1000, 2000), (0, 300, 1000, 3000, 10_000)):
+        counts = (
+            Counts(np.full(1, 1e6), total + loss_scale * noise, loss_scale, [], 1, 1000)
+            for noise in quantiles
+        )
+        low, high = np.hstack([one.interval() for one in counts]) - 1e6
+        for lack in (0, total):
+            covered = stats.norm.cdf(lack - low, scale=1000) - stats.norm.cdf(lack - high, 0, 1000)
+            shares.append(float(covered.mean()))
+    yield Check(
+        "An interval covers 95%, whether its count lacks none of the loss or all of it",
+        0.9495 < min(shares) < 0.951,
+        f"at least {min(shares):.4f}",
     )
 
 

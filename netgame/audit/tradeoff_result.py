@@ -304,8 +304,8 @@ class Tradeoff(Shown):
         ]
         if counts := best.utility.get("counts"):
             sentences.append(
-                f"Its summed error is {counts['error']:.0%} of the true total, and a constant's "
-                f"{counts['baseline']:.0%}."
+                f"Its summed error is {counts['error']:.0%} of the true total, and the "
+                f"baseline's {counts['baseline']:.0%}."
             )
         if times := best.utility.get("times"):
             sentences.append(times_in_words(times))

@@ -543,8 +543,8 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
         )
     if counts := record["utility"].get("counts"):
         lines.append(
-            f"The counts' summed error is {counts['error']:.0%} of the true total, and a "
-            f"constant's {counts['baseline']:.0%}."
+            f"The counts' summed error is {counts['error']:.0%} of the true total, and the "
+            f"baseline's {counts['baseline']:.0%}."
         )
     if times := record["utility"].get("times"):
         from netgame.audit.time_utility import times_in_words

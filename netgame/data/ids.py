@@ -67,12 +67,13 @@ def id_text(value: object) -> str:
 
 
 def mixes_kinds(values: Any) -> bool:
-    """Whether cells may be equal and yet be spelled differently, as 1, True and Decimal("1.0") are.
+    """Whether cells may be equal and yet be spelled differently, as 1, True and Decimal("1.0") are,
+    or one moment in two time zones.
 
     Merged first, they would all take the first one's spelling, and one record could rename others.
     """
-    kind = pd.api.types.infer_dtype(values) if values.dtype == object else ""
-    return kind.startswith(("mixed", "decimal", "complex"))
+    kind = pd.api.types.infer_dtype(values) if values.dtype == object else "typed"
+    return kind not in ("typed", "empty", "string", "bytes", "boolean", "integer", "floating")
 
 
 def canonical_order(ids: pd.Index) -> np.ndarray:

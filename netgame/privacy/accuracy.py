@@ -12,6 +12,7 @@ from netgame.data.graph import Graph
 from netgame.data.table import Actions
 from netgame.feedback import log
 from netgame.limits import row_blocks
+from netgame.options import option
 from netgame.privacy.card import Card
 from netgame.privacy.chung_lu import equilibrium
 from netgame.privacy.mechanism import Bounds
@@ -170,43 +171,70 @@ def tell_listed_degree_accuracy(released: Graph, graph: Graph) -> None:
     _tell_verdict({"release": error, "the empty graph": 1.0}, _OF_DEGREES)
 
 
-def count_figures(released: pd.DataFrame, truth: np.ndarray, total: float) -> dict[str, float]:
+def count_figures(
+    released: pd.DataFrame, truth: np.ndarray, total: float, items: np.ndarray
+) -> dict[str, float]:
     """How counts by keys compare with the `truth` of their rows, out of a true `total`.
 
-    An error is the summed absolute error over that total, and includes what has no row. The
-    baseline is the best constant. Where the true counts are nearly even, only its knowing their
-    level makes it good, so it is credited with no less than 0.1.
+    An error is the summed absolute error over that total, and includes what has no row.
     """
     if not len(released):
         return {"error": 1.0, "baseline": 1.0, "held": 0.0, "covered": 0.0, "width": 0.0}
-    held, low, high = truth.sum() / total, released["count_low"], released["count_high"]
-    error, constant = (
-        np.abs(guess - truth).sum() / total + 1 - held
-        for guess in (released["count"], np.median(truth))
-    )
+    low, high = released["count_low"], released["count_high"]
     return {
-        "error": float(error),
-        "baseline": max(float(constant), _EVEN),
-        "held": float(held),
+        "error": _count_error(released["count"].to_numpy(), truth, total),
+        "baseline": min(_count_baselines(truth, total, items).values()),
+        "held": float(truth.sum() / total),
         "covered": float(np.mean((low <= truth) & (truth <= high))),
         "width": float(np.mean(high - low)),
     }
 
 
-def tell_count_accuracy(released: pd.DataFrame, truth: np.ndarray, total: float) -> None:
+def _count_error(guess: np.ndarray, truth: np.ndarray, total: float) -> float:
+    return float((np.abs(guess - truth).sum() + total - truth.sum()) / total)
+
+
+def _count_baselines(truth: np.ndarray, total: float, items: np.ndarray) -> dict[str, float]:
+    """The errors of the best constant, and of the best multiple of the rows' public `items`.
+
+    One that nearly fits is that good only for knowing the level, so it gets no less than 0.1.
+    """
+    if not len(truth):
+        return {}
+    shapes = {"constant": np.ones(len(truth))}
+    if np.ptp(items):
+        shapes["multiple of each row's number of items"] = items
+    errors = {}
+    for name, shape in shapes.items():
+        level = np.quantile(truth / shape, 0.5, weights=shape, method="inverted_cdf")
+        error = _count_error(level * shape, truth, total)
+        errors[f"the best {name}" if error > _EVEN else f"a {name} a tenth off"] = max(error, _EVEN)
+    return errors
+
+
+def tell_count_accuracy(
+    released: pd.DataFrame, truth: np.ndarray, total: float, items: np.ndarray
+) -> None:
     """Tell the owner alone the error of counts by keys, and how their intervals fared."""
     if not total:
         log.warning("No record has a place under these keys, so the release holds only noise.")
         return
-    found = count_figures(released, truth, total)
-    constant = "the best constant" if found["baseline"] > _EVEN else "a constant a tenth off"
-    errors = {"release": found["error"], "zeros": 1.0, constant: found["baseline"]}
+    found = count_figures(released, truth, total, items)
+    errors = {"release": found["error"], "zeros": 1.0, **_count_baselines(truth, total, items)}
     _tell_verdict(errors, _OF_COUNTS, useful_below=_USEFUL_COUNTS)
-    if len(released):
-        log.info(
-            f"For you only: its rows hold {found['held']:.1%} of the true total, "
-            f"{truth.mean():,.1f} on average. Their intervals are {found['width']:,.0f} wide on "
-            f"average, and {found['covered']:.0%} of them hold the true count."
+    if not len(released):
+        return
+    log.info(
+        f"For you only: its rows hold {found['held']:.1%} of the true total, "
+        f"{truth.mean():,.1f} on average. Their intervals are {found['width']:,.0f} wide on "
+        f"average, and {found['covered']:.0%} of them hold the true count."
+    )
+    above = int(np.sum(truth > released["count_high"] + 2 * (found["width"] + 1)))
+    if above:
+        log.warning(
+            f"For you only: in {above:,} of {len(released):,} rows the true count lies far above "
+            "the interval. A few people have far more records there than others, and hiding them "
+            f"hides those records. Intervals for {option('count', 'people')} have no such gap."
         )
 
 

@@ -413,8 +413,12 @@ class LedgerState:
 
     @property
     def adds_gaussians(self) -> bool:
-        """Whether epsilons are added, and yet only Gaussian noise is admitted."""
-        return self.accounting == "sum" and (self.input, self.unit) == _GAUSSIAN_ONLY
+        """Whether epsilons are added, and yet only Gaussian noise is admitted.
+
+        A charge without a delta is the owner's own card. It can be the first, or in an old file.
+        """
+        is_table = self.accounting == "sum" and (self.input, self.unit) == _GAUSSIAN_ONLY
+        return is_table and all(charge.cost.delta for charge in self.charges)
 
     @property
     def most_threshold_delta(self) -> Decimal:
@@ -483,6 +487,12 @@ class LedgerState:
         )
         if not card.formal or not card.unit:
             return replace(self, unguaranteed=(*self.unguaranteed, entry))
+        if self.charges and card.input != self.input and card.unit == self.unit == _LISTLESS_UNIT:
+            raise InputError(
+                f"The ledger counts releases of {self.input}, and this is a release of "
+                f"{card.input}. Nothing was charged. Give it a ledger of its own. For a person "
+                "who is in both inputs, the two budgets add up."
+            )
         if self.charges and (card.input, card.unit) != (self.input, self.unit):
             raise InputError(
                 f"The ledger counts releases of {self.input} under the unit {self.unit}, and this "
@@ -504,7 +514,7 @@ class LedgerState:
             thresholds = _decimal(card.parameters.get("threshold_delta", 0))
             charge = replace(charge, mu_squared=_mu_squared_of(card), threshold_delta=thresholds)
         after = replace(self, input=card.input, unit=card.unit, charges=(*self.charges, charge))
-        if after.adds_gaussians:
+        if self.adds_gaussians or after.adds_gaussians:
             _require_gaussian(card)
         if charge.threshold_delta and not self.charges and not self.threshold_delta:
             after = after._setting_aside(charge.threshold_delta)

@@ -86,5 +86,13 @@ def test_added_epsilons_of_a_tables_people_are_bounded_as_gaussian_noise():
             state.charged(other)
 
 
+def test_an_own_card_without_a_delta_keeps_the_general_bound():
+    own = costing(1, unit="person")
+    state = LedgerState(Amount.of(3, 0)).charged(own).charged(own)
+    assert bound_of_budget(state) == pytest.approx(share_right(worst(3, 0)), abs=2e-5)
+    with pytest.raises(ng.InputError, match="the two budgets add up"):
+        state.charged(replace(own, input="graph"))
+
+
 def test_huge_epsilons_bound_nothing():
     assert bound_of_releases([costing(500), costing(499), gaussian(1e-3)]) == 1

@@ -27,9 +27,10 @@ _LOSS_ALLOWED = 1.5  # in standard deviations of a count's noise
 _FAINT, _UNSEEN_PEOPLE = 10, 2  # in standard deviations of the noise on lengths
 _UNSEEN_LENGTH = 5  # times that of the longest rows seen
 _MOST_PEAK = 2**16  # of the records that many people have in one cell
-_UNSEEN_PEAK = 2, 8  # the range of the first unit of loss, over the peak that was seen
+_UNSEEN_PEAK = 1.5, 4  # the range of the first unit of loss, over the peak that was seen
 _DOUBLINGS = 24  # of that unit, for people with higher peaks
-_FALSE_UNIT = 0.1  # over 4, 16, …: the chances that noise passes for a loss in the next units
+_FALSE_UNIT = 0.1  # over 3, 9, …: the chances that noise passes for a loss in the next units
+_FOR_LOSS = 0.9  # of the budget of a row whose loss is too large for the first unit
 _FEW_CELLS = 100  # one unseen person could then spoil many of the intervals
 _BEYOND_DOUBT = 5.0  # standard deviations; a stray bin of records would ruin a release
 _HALVINGS = 14  # in the search for what to take off a long row
@@ -95,7 +96,7 @@ class Counts:
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The ends of each count's 95% interval."""
         upper_scale = math.hypot(self.scale, self.loss_scale)
-        z = _critical_value(max(self.lost - 2 * self.loss_scale, 0) / upper_scale)
+        z = _critical_value(max(self.lost, 0) / upper_scale)
         # A count is whole, so rounding inwards loses no coverage.
         low = np.ceil(np.maximum(self.noisy - z * self.scale, 0))
         return low, np.maximum(np.floor(self.noisy + max(self.lost, 0) + z * upper_scale), low)
@@ -137,17 +138,17 @@ def count_sums(
     """Counts over √limit, spare sums along each axis, and the loss in each of some `units`.
 
     One person's terms have a length of 1 at most. A long row x loses the same amount t in every
-    cell, so that ‖x − t‖²/limit + (t/unit)² ≤ 1, in the least unit that allows it.
+    cell, so that ‖x − t‖²/limit and the squares of t's parts in those units add up to 1 at most.
     A short one shares 1 − ‖x‖²/limit among the axes, with a weight of at most 1/√spare_limit.
     """
     rows = _capped(rows, units[-1])
     owner, lengths = entry_rows(rows), _squared_lengths(rows)
-    taken, rung = np.zeros(len(lengths)), np.zeros(len(lengths), int)
     if units[-1] == 1:  # then the least t is known
         taken = 1 - _counted_as(lengths, limit)
+        losses = cut(taken).sum(keepdims=True)
     else:
-        is_long = lengths > limit * (1 - _ROUNDING)
-        taken[is_long], rung[is_long] = _cut_down(rows[is_long], limit, units)
+        taken, is_long = np.zeros(len(lengths)), lengths > limit * (1 - _ROUNDING)
+        taken[is_long], losses = _cut_down(rows[is_long], limit, units)
     kept = np.maximum(rows.data - taken[owner], 0)
     sums = [np.bincount(rows.indices, cut(kept / math.sqrt(limit)), rows.shape[1])]
     left = np.maximum(1 - _ROUNDING - lengths / limit, 0) / len(shape)
@@ -157,7 +158,7 @@ def count_sums(
         squares = np.minimum(left / np.maximum(_squared_lengths(margin), 1), 1 / spare_limit)
         terms = cut(np.sqrt(squares)[entry_rows(margin)] * margin.data)
         sums.append(np.bincount(margin.indices, terms, size))
-    return np.concatenate([*sums, np.bincount(rung, cut(taken / units[rung]), len(units))])
+    return np.concatenate([*sums, losses])
 
 
 def count_weights(rows: sparse.csr_array, limit: float) -> np.ndarray:
@@ -199,7 +200,7 @@ def _counted_as(lengths: np.ndarray, limit: float | np.ndarray) -> np.ndarray:
 def _cut_down(
     rows: sparse.csr_array, limit: float, units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each long row, about the least t to take off it, and the position of its unit."""
+    """For each long row, about the least t to take off it; and the sum of all t, by unit."""
     owner, count = entry_rows(rows), rows.shape[0]
 
     def least(enough: np.ndarray, room: Callable[[np.ndarray], np.ndarray | float]) -> np.ndarray:
@@ -212,12 +213,26 @@ def _cut_down(
             enough = np.where(kept / limit <= room(tried) - _ROUNDING, tried, enough)
         return enough
 
-    # A t that leaves the row a quarter of the budget is enough, if its loss needs only the rest.
-    ample = least(_peaks(rows), lambda _: 1 / 4)
-    rung = np.searchsorted(units[:-1], ample / math.sqrt(3 / 4))
-    unit = units[rung]
-    enough = np.where(rung < len(units) - 1, ample, unit)  # no cell is above the last unit
-    return least(enough, lambda tried: 1 - (tried / unit) ** 2), rung
+    # This t leaves the row most of its budget for the loss. The first unit may allow a smaller one.
+    ample, length = least(_peaks(rows), lambda _: 1 - _FOR_LOSS), math.sqrt(_FOR_LOSS)
+    fits = ample <= length * units[0]
+    taken = np.where(fits, least(ample, lambda tried: 1 - (tried / units[0]) ** 2), ample)
+    losses = _in_two_units(taken[~fits] / length, units, length)
+    losses[0] += cut(taken[fits] / units[0]).sum()
+    return taken, losses
+
+
+def _in_two_units(sizes: np.ndarray, units: np.ndarray, length: float) -> np.ndarray:
+    """Each size as a·U + b·2U with a² + b² = 1, summed by unit and times `length`.
+
+    So each person adds as much as they may, and a few stand out from the noise as soon as they can.
+    """
+    lower = np.searchsorted(units[1:-1], sizes)
+    ratio = (sizes / units[lower]).clip(1, 2.2)  # a + 2b, which could reach √5
+    b = (2 * ratio - np.sqrt(5 - ratio**2)) / 5
+    sums = np.zeros(len(units))
+    np.add.at(sums, np.r_[lower, lower + 1], cut(length * np.r_[np.sqrt(1 - b**2), b]))
+    return sums
 
 
 def _units_seen(losses: np.ndarray) -> int:
@@ -225,7 +240,7 @@ def _units_seen(losses: np.ndarray) -> int:
 
     A larger one adds more noise, so it must stand out more. People who need one may need the next.
     """
-    needed = -special.ndtri(_FALSE_UNIT / 4.0 ** np.arange(len(losses)))
+    needed = -special.ndtri(_FALSE_UNIT / 3.0 ** np.arange(len(losses)))
     last = int(np.flatnonzero(losses > needed).max(initial=0))
     return last + 1 + int(0 < last < len(losses) - 1 and losses[last + 1] > 0)
 

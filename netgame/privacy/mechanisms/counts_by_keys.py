@@ -22,6 +22,7 @@ from netgame.privacy.mechanisms.keys import (
     CALENDAR,
     COUNT_COLUMNS,
     Axis,
+    ItemAxis,
     Keys,
     TimeAxis,
     by_cell,
@@ -42,8 +43,9 @@ _SHORTEST_RANGE = "1970-01-01", "1970-01-31"  # that could be chosen privately
 _WAY_OUT = f"A release can have {MOST_CELLS:,} counts, so fewer or coarser keys would cover more."
 _COUNTED = {
     "people": "Each count is of people, however many records each of them has there.",
-    "records": "Each count is of records. No interval allows for people who have far more records "
-    "in its row than all others, if they are too few to stand out: up to about 50 / epsilon.",
+    "records": "Each count is of records. The intervals allow for as many records of one person in "
+    "one row as about 50 / epsilon people come near. With anyone far beyond that, a row's true "
+    "count can lie above its interval.",
 }
 
 
@@ -134,10 +136,15 @@ class Tally:
         """The number on `whole_axes` of each row of a release, or −1."""
         return cells_of([axis.find(released) for axis in self.whole_axes], self.whole_axes)
 
-    def beside_truth(self, released: pd.DataFrame) -> tuple[np.ndarray, float]:
-        """The true count of each row of a release, and the sum of all true counts."""
-        truth = self.true_counts
-        return truth.reindex(self.cells(released), fill_value=0).to_numpy(), float(truth.sum())
+    def beside_truth(self, released: pd.DataFrame) -> tuple[np.ndarray, float, np.ndarray]:
+        """The true count of each row of a release, the sum of all true counts, and how many items
+        of the catalogue have each row's facts."""
+        truth, items = self.true_counts, np.ones(len(released))
+        for axis in self.whole_axes:
+            if isinstance(axis, ItemAxis):
+                items = np.bincount(axis.of_item)[axis.find(released)]
+        of_rows = truth.reindex(self.cells(released), fill_value=0).to_numpy()
+        return of_rows, float(truth.sum()), items
 
 
 @dataclass(frozen=True, eq=False)

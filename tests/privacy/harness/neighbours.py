@@ -87,6 +87,7 @@ NEWCOMERS = {
 # Only for counts by keys and made-up times: repeats count, and a record's value moves its time.
 REGULARS = {
     "a newcomer with a thousand visits": BASE.with_records(*[("new", "0", 1.0)] * 1000),
+    "a newcomer whose loss lies between two units": BASE.with_records(*[("new", "0", 1.0)] * 23),
     "a newcomer who keeps going everywhere": BASE.with_records(
         *(("new", item, float(day)) for item in ITEMS for day in range(-40, 80))
     ),

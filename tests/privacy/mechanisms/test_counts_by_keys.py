@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import netgame as ng
 from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.mechanisms import counts_by_keys
+from netgame.privacy.mechanisms.counts import count_sums
 from netgame.privacy.people import Parts, People
 from netgame.privacy.request import Request
 from netgame.report.note import recipient_note
@@ -111,6 +113,40 @@ def test_intervals_cover_where_heavy_users_go_elsewhere(count):
     rows = pd.concat(release(draw.bytes) for _ in range(20)).join(truth, "item")
     covered = rows.user.between(rows.count_low, rows.count_high)
     assert covered.groupby((rows["item"].astype(int) < 30).to_numpy()).mean().min() > 0.92
+
+
+@pytest.mark.parametrize("records", [3, 11, 16, 17, 40, 1000, 10**6])
+def test_a_keen_person_adds_a_length_of_one_and_their_whole_loss(records):
+    units = 4 * 2.0 ** np.arange(24)
+    sums = count_sums(sparse.csr_array([[records, 2.0, 0]]), 9, 3, units, (3,))
+    assert 0.94 < np.linalg.norm(sums) <= 1 and sums.min() >= 0
+    assert 3 * sums[0] + units @ sums[-24:] == pytest.approx(records, rel=1e-5)
+
+
+def test_the_owner_is_warned_of_a_person_whom_no_interval_allows_for(visits, caplog):
+    settings = totals("item", 2, count="records")
+    ng.release(visits, settings, item_table=VENUES)
+    assert "far above" not in caplog.text
+    giant = pd.DataFrame({"user": [500] * 2000, "item": 6})
+    ng.release(pd.concat([visits[["user", "item"]], giant]), settings, item_table=VENUES)
+    assert "in 1 of 7 rows the true count lies far above" in caplog.text
+
+
+def test_counts_that_the_item_table_predicts_better_are_useless(caplog):
+    venues = pd.DataFrame({"venue": range(600), "area": np.sqrt(np.arange(600)).astype(int)})
+    frame = pd.DataFrame({"user": range(600), "item": range(600)})
+    made = ng.release(frame, totals("area", 1), item_table=venues).data
+    true = venues.area.value_counts().sort_index().to_numpy()
+    assert np.abs(made["count"] - true).sum() < np.abs(true - np.median(true)).sum() / 2
+    assert "number of items a tenth off, so it is useless" in caplog.text
+
+
+@pytest.mark.parametrize("key", ["item", "joined"])
+def test_one_persons_time_zone_respells_nobody_elses_key(key):
+    moment = pd.Timestamp("2024-01-01", tz="UTC")
+    cells = pd.Series([moment.tz_convert("Asia/Tokyo"), *[moment] * 50], dtype=object)
+    frame = pd.DataFrame({"user": range(51), "item": "a"} | {key: cells})
+    assert ng.release(frame, totals(key, 8)).data[key].tolist() == [str(moment)]
 
 
 def test_smoothing_beats_the_noise_and_keeps_a_spike():
