@@ -102,10 +102,6 @@ class Synthetic(Mechanism):
         if self.time_step is not None:
             require_choice("time_step", self.time_step, STEPS)
         settle_days(self)
-        if self.days and not self.time_step:
-            raise InputError(
-                f"{option_name('first_day')} needs {option('time_step')}. Give that too."
-            )
 
     @property
     def days(self) -> tuple[str, str] | None:
@@ -119,6 +115,10 @@ class Synthetic(Mechanism):
             from netgame.privacy.mechanisms.made_up_players import plan_game, plan_graph
 
             return plan_game(self, facts) if facts.input == "game" else plan_graph(self, facts)
+        if self.days and not self.time_step:
+            raise InputError(
+                f"{option_name('first_day')} needs {option('time_step')}. Give that too."
+            )
         budget = UnionBudget.of(self, facts, _ON_TIMES)
         words = {name: value for name, value in self.given().items() if name in _ON_TIMES}
         groups = None

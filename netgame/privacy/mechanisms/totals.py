@@ -103,10 +103,6 @@ class Totals(Mechanism):
         if self.by is not None:
             object.__setattr__(self, "by", ",".join(key_names(self.by)))
         settle_days(self)
-        first = self.first_day
-        if self.by is None and (first or self.count == "records"):
-            needing = option_name("first_day") if first else option("count", "records")
-            raise InputError(f"{needing} needs keys to count by, such as {option('by', 'item')}.")
 
     def plan(self, facts: Facts) -> Plan:
         """Periods are counted whenever there are times, so the card admits that this shows."""
@@ -117,6 +113,9 @@ class Totals(Mechanism):
             days = (self.first_day, self.last_day) if self.first_day and self.last_day else None
             keys = Keys(key_names(self.by), days, facts.item_table, bool(facts.items))
             return plan_by_keys(self, keys, self.count or "people", facts)
+        if self.first_day or self.count == "records":
+            needing = option_name("first_day") if self.first_day else option("count", "records")
+            raise InputError(f"{needing} needs keys to count by, such as {option('by', 'item')}.")
         budget, step = Budget.of(self, facts, ("time_step", "count")), self.time_step or "month"
         require_choice("time_step", step, TIME_STEPS)
 

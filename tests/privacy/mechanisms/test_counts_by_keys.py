@@ -12,9 +12,11 @@ from scipy import sparse
 
 import netgame as ng
 from netgame.privacy.id_lists import ItemTable
+from netgame.privacy.mechanism import Facts
 from netgame.privacy.mechanisms import counts_by_keys
 from netgame.privacy.mechanisms.counts import count_sums
 from netgame.privacy.people import Parts, People
+from netgame.privacy.preview import preview
 from netgame.privacy.request import Request
 from netgame.report.note import recipient_note
 
@@ -212,6 +214,16 @@ def test_what_was_chosen_privately_is_cut_to_the_room_that_there_is(visits, monk
 def test_refusals(visits, by, settings, message):
     with pytest.raises(ng.InputError, match=message):
         ng.release(visits, totals(by, **settings), item_table=VENUES)
+
+
+@pytest.mark.parametrize(
+    ("more", "name"), [({"by": "day"}, "totals"), ({"time_step": "day"}, "synthetic")]
+)
+def test_days_that_one_mechanism_cannot_use_stop_no_dry_run(more, name):
+    choices = preview(
+        {"epsilon": 1, "delta": 1e-6, **MARCH, **more}, Facts(input="actions", users=9, items=9)
+    )
+    assert [one.mechanism.name for one in choices if one.plan and one.mechanism.delta] == [name]
 
 
 def test_a_name_with_two_meanings_gets_an_answer(visits, caplog):
