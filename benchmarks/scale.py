@@ -71,6 +71,7 @@ def _growth(job: str, costs: dict[int, float]) -> Iterator[Figure]:
 def _make_inputs(folder: Path, users: int) -> ng.Graph:
     """Write the jobs' inputs, and return the site's ties."""
     site = ng.simulate_platform(users, users, reviews=20, times=True, seed=0)
+    assert site.records is not None
     (folder / "site").mkdir()
     site.records.to_frame().to_csv(folder / "site/actions.csv", index=False)
     ng.write_graph(site.graph, folder / "site/friends.csv")

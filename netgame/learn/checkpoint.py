@@ -63,12 +63,19 @@ class Checkpoint:
         }
         self._fit = plain(named | asdict(settings))
 
+    @property
+    def on_candidates(self) -> bool:
+        """The fit's route. A saved fit to every pair stays one, where size alone would decide."""
+        return bool(self._fit["on_candidates"])
+
     def load(self) -> FitState | None:
         """The saved state, if there is one. Another fit's is refused, and left as it is."""
         if not self._path.exists():
             return None
         record, arrays = read_arrays(self._path)
         check_stamp(record, "checkpoint", _VERSION)
+        if self._fit["candidates"] == "auto" and not record["fit"].get("on_candidates"):
+            self._fit["on_candidates"] = False
         # Only the stored settings are compared, so that a later release may add others.
         if any(self._fit.get(name) != value for name, value in record["fit"].items()):
             raise InputError(

@@ -400,7 +400,7 @@ def _fit(settings: GameSettings, workspace: Workspace) -> GameFit | CandidateFit
     checkpoint = saved = None
     if workspace.checkpoint is not None:
         checkpoint = Checkpoint(workspace.checkpoint, workspace.actions, settings, on_candidates)
-        saved = checkpoint.load()
+        saved, on_candidates = checkpoint.load(), checkpoint.on_candidates
     # An overflow is reported by `_finite`.
     with computing_on(workspace.device), np.errstate(over="ignore", invalid="ignore"):
         solver = (CandidatePairs if on_candidates else AllPairs)(settings, workspace, saved)

@@ -93,6 +93,9 @@ class CandidatePairs:
             ("candidates", *key, sparse.issparse(rows) or length_cost),
             lambda: find_candidates(rows, workspace.actions.users, self._progress, length_cost),
         )
+        if saved and len(saved.log_weights) != len(self._pairs[0]) + 1:
+            # An earlier release saved it, whose search did not compare all rows of a full table.
+            self._pairs = find_candidates(rows, workspace.actions.users, self._progress)
         announce(settings.name, users, len(self._pairs[0]))
         parts = table, self._pairs, coefficients(settings), settings.homophilous, settings.precision
         needed = device_bytes(users, len(self._pairs[0]), settings.precision)

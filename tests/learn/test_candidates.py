@@ -166,6 +166,17 @@ def test_an_interrupted_fit_resumes_to_the_same_result(fit, reviews, tmp_path):
         ng.learn_ties(reviews, "hnl", candidates="off", checkpoint=settings["checkpoint"])
 
 
+def test_a_checkpoint_resumes_by_the_route_that_wrote_it(monkeypatch, tmp_path):
+    table = np.random.default_rng(0).normal(size=(210, 8))
+    whole = ng.learn_ties(table[:12], "hnl", checkpoint=tmp_path / "whole.npz").top(5)
+    monkeypatch.setattr("netgame.learn.game_settings._DENSE_ON_CPU_UP_TO", 5)
+    assert ng.learn_ties(table[:12], "hnl", checkpoint=tmp_path / "whole.npz").top(5).equals(whole)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(candidates, "_ALL_COMPARED_UP_TO", 0)
+        some = ng.learn_ties(table, "hnl", checkpoint=tmp_path / "some.npz").top(5)
+    assert ng.learn_ties(table, "hnl", checkpoint=tmp_path / "some.npz").top(5).equals(some)
+
+
 def test_the_choice_follows_size_memory_and_device(monkeypatch):
     monkeypatch.setenv("NETGAME_MEMORY_GB", "16")
     model, large = ng.HNL(), (200_000, 1000)
