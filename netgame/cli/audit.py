@@ -38,6 +38,11 @@ if TYPE_CHECKING:
 
 _SAMPLE_TO_AUDIT, _SAMPLE_TO_SEARCH = 2_000_000, 1_000_000  # records, of a table past the memory
 _NO_TIES = "to a release without real users, which holds no ties to guess"
+_NO_SAMPLE = (
+    "This audit draws trial releases from the whole table, so a part of it will not do. The card's "
+    "guarantee holds without an audit, and `netgame tradeoff TABLE --formal` measures the "
+    "mechanism's utility on a sample."
+)
 _CHOICES = {
     "best_formal": "Best with a guarantee",
     "best_empirical": "Best without a guarantee",
@@ -271,6 +276,7 @@ def _audit_membership(
 ) -> None:
     """`audit` of a release without real users. It exits 4 on copied rows or a broken guarantee."""
     from netgame.audit.membership import audit_presence, require_item_table
+    from netgame.io.content import if_too_large
     from netgame.privacy.publish import read_released
     from netgame.privacy.reading import columns_for
     from netgame.privacy.release import Release
@@ -288,7 +294,8 @@ def _audit_membership(
     with quietly():  # the audit itself says how it is read
         require_item_table(card, item_table := about_items.read())
     columns = columns_for(card.counted_by, item_table)
-    before = table.read_logged(original, drops_faults=True, values=values, **columns)
+    with if_too_large(_NO_SAMPLE):
+        before = table.read_logged(original, drops_faults=True, values=values, **columns)
     release, additions = Release(read_released(path, card), card), {}
     if truth is None:
         needless = graph.as_settings() | {name: chosen.get(name) for name in ("ids", "positional")}

@@ -136,12 +136,14 @@ class TableFlags(Flags):
 
         return load_records(path, _hints(self, **how))
 
-    def read_split(self, path: Path, **how: Any) -> "Records | SplitRecords":
+    def read_split(
+        self, path: Path, check: "Callable[[Records], None] | None", **how: Any
+    ) -> "Records | SplitRecords":
         """The same under a guarantee, in parts on disk if they are too many for one."""
         from netgame.io.split import load_split
 
         with progress_bars() as progress:
-            return load_split(path, _hints(self, **how), progress)
+            return load_split(path, _hints(self, **how), progress, check)
 
     def read_or_sample(
         self, path: Path, room: int, ties: "Graph | None", seed: int, **how: Any
@@ -157,6 +159,11 @@ class TableFlags(Flags):
             if not isinstance(whole, Records) or len(whole) <= most:
                 return whole
             del whole
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise TooLargeError(
+                f"{path} is too large to audit whole, and a pipe cannot be read again for a "
+                "sample. Save it as a file, and give that."
+            )
         with progress_bars() as progress:
             hints = _hints(self, wants_times=True, **how)
             return load_sample(path, hints, max(min(room, most // 2), 1), ties, seed, progress)

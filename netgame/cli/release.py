@@ -3,9 +3,10 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -170,13 +171,16 @@ class _Part:
     hints: Mapping[str, Any] = field(default_factory=dict)  # that follow from the kind of input
     may_split: bool = False  # whether a strict reading may leave its records in parts on disk
 
-    def read(self, **hints: Any) -> Any:
-        """Its content. A table is read as records if the hints say whether times are wanted."""
-        if isinstance(self.flags, TableFlags) and "wants_times" in hints:
-            is_split = self.may_split and hints.get("strict")
-            read = self.flags.read_split if is_split else self.flags.read_records
-            return read(self.path, **self.hints, **hints)
-        return self.flags.read(self.path, **self.hints, **hints)
+    def read(self, check: Callable[[Any], None] | None = None, **hints: Any) -> Any:
+        """Its content. A table is read as records if the hints say whether times are wanted.
+
+        `check` is called before a large table is split.
+        """
+        if not (isinstance(self.flags, TableFlags) and "wants_times" in hints):
+            return self.flags.read(self.path, **self.hints, **hints)
+        if self.may_split and hints.get("strict"):
+            return self.flags.read_split(self.path, check, **self.hints, **hints)
+        return self.flags.read_records(self.path, **self.hints, **hints)
 
 
 @dataclass(frozen=True)
@@ -212,7 +216,7 @@ def _run(
     from netgame.privacy.mechanism import require_small_delta, settings_of
     from netgame.privacy.publish import Output
     from netgame.privacy.reading import reading_for
-    from netgame.privacy.release import make_release
+    from netgame.privacy.release import make_release, refuse_early
 
     has_pseudonyms = flags.pseudonyms or flags.reuse_key is not None
     if not has_pseudonyms:
@@ -234,29 +238,33 @@ def _run(
         items = item_table.frame.index
     if flags.dry_run or settings is None or flags.out is None:
         return _dry_run(source, users, items, item_table, settings, flags, options)
+    inputs = (*source.files, *lists, flags.reuse_key)
+    output = Output(flags.out, flags.format, flags.key, inputs, progress_bars)
+    how: dict[str, Any] = {
+        "items": items,
+        "item_table": item_table,
+        "ids_are_public": flags.ids_are_public,
+        "ledger": Ledger(flags.ledger) if flags.ledger else None,
+        "label": flags.label,
+        "pseudonyms": has_pseudonyms,
+        "output": output,
+    }
+    check = partial(refuse_early, mechanism=settings, **how)
     read = {
-        name: part.read(**reading_for(kind, settings, name, item_table), item_list=items)
+        name: part.read(check, **reading_for(kind, settings, name, item_table), item_list=items)
         for name, part in source.parts.items()
     }
     if truth := options.get("truth"):
         options |= {"truth": source.truth_flags.read(truth)}
         settings = settings_of(procedure_for(kind, settings.name), options)
-    inputs = (*source.files, *lists, flags.reuse_key)
-    output = Output(flags.out, flags.format, flags.key, inputs, progress_bars)
     made = make_release(
         source.joined(read),
         settings,
         users=users,
-        items=items,
-        item_table=item_table,
-        ids_are_public=flags.ids_are_public,
-        ledger=Ledger(flags.ledger) if flags.ledger else None,
-        label=flags.label,
-        pseudonyms=flags.pseudonyms,
         reuse_key=flags.reuse_key,
         workers=Workers(executor, progress_bars),
-        output=output,
         confirm=confirm_spending,
+        **how,
     )
     text = describe_card(made.card, flags.out, made.is_rerun)
     if made.key is not None:

@@ -15,11 +15,10 @@ import pandas as pd
 from netgame.data.provenance import Provenance
 from netgame.data.records import Records
 from netgame.data.spill import Spill
-from netgame.device.workers import failures_explained
+from netgame.device.workers import awaited, failures_explained
 from netgame.errors import InputError
-from netgame.feedback import ProgressShown
+from netgame.feedback import ProgressShown, no_progress
 from netgame.limits import memory_budget
-from netgame.notebook import notebook_progress
 from netgame.version import VERSION
 
 Held = TypeVar("Held")
@@ -29,6 +28,7 @@ Sum = TypeVar("Sum", np.ndarray, pd.Series)
 _LARGEST_PART = 64_000_000  # bytes of cells; larger parts are slower, as they miss the CPU's cache
 _PARTS_IN_BUDGET = 32  # the work on a part takes several times its size
 _BUDGET_PER_THREAD = 1e9
+_PASS = "A pass over the people"
 
 
 def part_bytes() -> int:
@@ -41,7 +41,7 @@ class Workers:
     """Who computes on the parts: an executor, such as a cluster's, or else threads here."""
 
     executor: Executor | None = None
-    progress: ProgressShown = lambda: nullcontext(notebook_progress)
+    progress: ProgressShown = lambda: nullcontext(no_progress)
 
     def results(
         self,
@@ -67,12 +67,14 @@ class Workers:
                 at_once = min(at_once, os.cpu_count() or 1)
                 executor = stack.enter_context(ThreadPoolExecutor(at_once))
             stack.callback(lambda: [future.cancel() for future in waiting])
+            progress(_PASS, 0, len(parts))
             for done in range(len(parts)):
                 for number in range(done + len(waiting), min(done + at_once, len(parts))):
                     task = partial(_on_same_version, VERSION, function, parts[number], *arguments)
                     waiting.append(executor.submit(task))
-                yield waiting.popleft().result()
-                progress("A pass over the people", done + 1, len(parts))
+                yield awaited(waiting[0], executor)
+                waiting.popleft()  # only now, so that Ctrl-C cancels this one too
+                progress(_PASS, done + 1, len(parts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,21 @@
 """Dask clusters, and the rule for any cluster: private data crosses no open network unasked."""
 
 import ipaddress
+import logging
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from netgame.errors import InputError, NetgameError
 from netgame.options import spelled
 
 TRUST_VARIABLE = "NETGAME_TRUSTED_NETWORK"
-_WAIT_SECONDS = 30
+_WAIT_SECONDS = 30  # for a scheduler to answer, or for a lost worker to be replaced
+_LOOK_EVERY = 5  # seconds
 _ALL_WORKERS = 10**9
+Made = TypeVar("Made")
 
 
 def is_loopback(host: str) -> bool:
@@ -27,19 +30,30 @@ def is_loopback(host: str) -> bool:
 def dask_client(address: str) -> Iterator[Any]:
     """A connection to the scheduler at this address. Any TLS settings are Dask's own."""
     try:
-        from distributed import Client
+        from distributed import Client, Security
     except ImportError:
         raise InputError('--dask needs Dask. Install it: pip install "netgame[dask]"') from None
     _require_private(address, "scheduler")
     try:
+        # Dask finds this out too, but then takes a minute to close.
+        if (
+            address.startswith("tls:")
+            and not Security().get_connection_args("client")["ssl_context"]
+        ):
+            raise ValueError("no certificate is configured")
         client = Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check the address and, for "
             "tls://, the certificates in Dask's configuration."
         ) from None
-    with client:
-        yield client
+    its_log = logging.getLogger("distributed.client")
+    its_log.disabled = True  # or a lost scheduler's tracebacks would bury netgame's own message
+    try:
+        with client:
+            yield client
+    finally:
+        its_log.disabled = False
 
 
 def as_executor(given: Any) -> Executor | None:
@@ -68,7 +82,7 @@ class _OnDask(Executor):
                 f"The Dask cluster at {cluster['address']} has no workers. Start one, with netgame "
                 "installed, and try again."
             )
-        self._executor = client.get_executor(pure=False)
+        self.client, self._executor = client, client.get_executor(pure=False)
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
         import dask
@@ -79,6 +93,13 @@ class _OnDask(Executor):
         return future
 
 
+def awaited(future: Future[Made], executor: Executor) -> Made:
+    """A task's result. Dask by itself would wait for ever once all workers are lost."""
+    while isinstance(executor, _OnDask) and not wait([future], _LOOK_EVERY).done:
+        executor.client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+    return future.result()
+
+
 @contextmanager
 def failures_explained() -> Iterator[None]:
     """Around the wait for a worker's result: a lost cluster is an error with a cause and a fix."""
@@ -87,9 +108,10 @@ def failures_explained() -> Iterator[None]:
     except (NetgameError, MemoryError):
         raise
     except Exception as error:
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
         raise NetgameError(
-            f"A worker could not finish its part ({type(error).__name__}: {error}). Nothing was "
-            "charged. Check that the workers are running, with the same netgame and enough memory."
+            f"A worker could not finish its part ({cause}). Nothing was charged. Check that the "
+            "scheduler and the workers are running, with the same netgame and enough memory."
         ) from error
 
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from netgame.errors import InputError
+from netgame.errors import InputError, TooLargeError
 from netgame.feedback import log
 from netgame.limits import memory_budget, require_memory
 from netgame.options import option, option_name
@@ -22,6 +22,7 @@ from netgame.options import option, option_name
 PathLike = str | os.PathLike[str]
 _COPIES = 3  # of a file's bytes, while it is read
 _BYTES_PER_CELL = 24  # of text, once it is read
+_KEEP_LESS = "Keep fewer users, items or columns in the file."
 GZIP_START = b"\x1f\x8b"
 _CHUNK, _GLIMPSE = 1 << 24, 1 << 16
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # netgame gives its own notice
@@ -138,7 +139,16 @@ def choose_part(path: str, kind: str, names: Sequence[str], likely: Sequence[str
 
 def require_room(path: PathLike, needed: float) -> None:
     """Refuse a file whose reading needs more bytes than the memory budget."""
-    require_memory(needed, f"Reading {path}", "Keep fewer users, items or columns in the file.")
+    require_memory(needed, f"Reading {path}", _KEEP_LESS)
+
+
+@contextmanager
+def if_too_large(way_out: str) -> Iterator[None]:
+    """Around reading a file that must not be cut down: its refusal names this way out instead."""
+    try:
+        yield
+    except TooLargeError as error:
+        raise TooLargeError(str(error).replace(_KEEP_LESS, way_out)) from None
 
 
 @contextmanager

@@ -26,8 +26,10 @@ from netgame.io.given import given_graph
 from netgame.io.id_columns import normalised_ids
 from netgame.io.load import as_read, open_table
 from netgame.io.tables import read_opened
+from netgame.limits import memory_budget
 from netgame.notebook import notebook_progress
 
+_COPIES = 8  # twice the sample is held, joined and read
 _FINER = 2.0**-20  # the weight of a person's own lot, by which a large cluster can be cut
 
 
@@ -85,6 +87,9 @@ def load_sample(
     frames: list[pd.DataFrame] = []
     lots, limit, total = np.zeros(0), np.inf, 0
     for cells, done in table.in_pieces(wanted):
+        if len(cells) and not frames:  # long texts leave room for fewer records
+            each = cells.memory_usage(deep=True).sum() / len(cells)
+            room = min(room, max(int(memory_budget() / (_COPIES * each)), 1))
         own = lots_of(normalised_ids(cells[columns.chosen[0]], table, hints))
         frames.append(cells[own < limit])
         lots, total = np.append(lots, own[own < limit]), total + int(np.sum(own < np.inf))

@@ -40,9 +40,15 @@ _HASH = "if(try_cast(id AS BIGINT) IS NULL, hash(id::VARCHAR), hash(try_cast(id 
 
 
 def load_split(
-    path: PathLike, hints: Hints, progress: Progress = no_progress
+    path: PathLike,
+    hints: Hints,
+    progress: Progress = no_progress,
+    check: Callable[[Records], None] | None = None,
 ) -> Records | SplitRecords:
-    """The records of a file that is read strictly. Those that fit in one part stay in memory."""
+    """The records of a file that is read strictly. Those that fit in one part stay in memory.
+
+    Before the long work of a split, `check` gets one made-up record with the table's columns.
+    """
     assert hints.strict, "each part would make its own guesses"
     hints = replace(hints, piece_bytes=part_bytes())
     table = open_table(path, hints)
@@ -51,6 +57,8 @@ def load_split(
         with held_notices() as notices:  # which a large table sums up instead
             first = next(pieces)
         if first.done < 1:
+            if check:
+                check(_stand_in(columns))
             with quietly(logging.ERROR):
                 parts = _by_person(first, pieces, table, columns.chosen[0], hints, progress)
                 split = _records_of(parts, table, columns, hints, progress)
@@ -64,6 +72,12 @@ def load_split(
     whole, understood = read_opened(table, path, hints, None)
     records = whole.as_records() if isinstance(whole, Actions) else whole
     return as_read(records, path, understood, hints)
+
+
+def _stand_in(columns: Columns) -> Records:
+    extra = {name: np.array([""], dtype=object) for name in columns.extra}
+    times = None if columns.time is None else np.zeros(1)
+    return replace(Records.from_columns(["user"], ["item"]), times=times, extra=extra)
 
 
 def _gathered(table: Table, wanted: list[int], size: int) -> Iterator[Piece]:

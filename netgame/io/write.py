@@ -119,7 +119,7 @@ def write_pairs(pairs: pd.DataFrame, path: PathLike, users: Iterable[str] = ()) 
         return getattr(nx, f"write_{suffix[1:]}")(graph, stream)
 
 
-def write_frame(frame: Frame, path: PathLike) -> None:
+def write_frame(frame: Frame, path: PathLike, *, progress: Progress = notebook_progress) -> None:
     """Write a table of results, such as `ties.top(100)` or `key_players(game)`.
 
     Floats keep every digit. An id that a spreadsheet would run or alter is written after an
@@ -128,6 +128,8 @@ def write_frame(frame: Frame, path: PathLike) -> None:
     Args:
         frame: The table. Its index is left out, and missing values are left blank.
         path: A name that ends in .csv, .tsv or .csv.gz.
+        progress: Called with a task's name, the steps done and the steps in all. By default a
+            notebook shows bars.
 
     Examples:
         >>> ng.write_frame(ng.learn_ties(plays, "shared").top(1), "ties.csv")
@@ -135,7 +137,7 @@ def write_frame(frame: Frame, path: PathLike) -> None:
         [['dee', 'eve', 2.0]]
     """
     check_suffix(path)
-    _write_rows(path, _frame_rows(as_pandas(frame)))
+    _write_rows(path, _frame_rows(as_pandas(frame), progress))
 
 
 def check_suffix(path: PathLike, *others: str, is_graph: bool = False) -> None:
@@ -217,10 +219,11 @@ def _wide_rows(actions: Actions, progress: Progress) -> Iterator[Rows]:
         progress("Writing the table", stop, len(users))
 
 
-def _frame_rows(frame: pd.DataFrame) -> Iterator[Rows]:
+def _frame_rows(frame: pd.DataFrame, progress: Progress) -> Iterator[Rows]:
     yield [_texts(frame.columns)]
     for start, stop in row_blocks(len(frame), frame.shape[1], _CELLS_AT_ONCE):
         yield zip(*(_cells(column) for _, column in frame.iloc[start:stop].items()), strict=True)
+        progress("Writing rows", stop, len(frame))
 
 
 def _dates(seconds: np.ndarray) -> list[str]:

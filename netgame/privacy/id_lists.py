@@ -18,7 +18,7 @@ from netgame.data.records import Records
 from netgame.data.spill import Spill
 from netgame.data.table import Actions
 from netgame.errors import InputError
-from netgame.feedback import log
+from netgame.feedback import Progress, log
 from netgame.io.id_columns import as_arrow_text
 from netgame.io.item_table import read_item_table
 from netgame.options import option, option_name
@@ -213,7 +213,9 @@ def records_on(records: Records, users: pd.Index, items: pd.Index) -> Records:
     return listed if kept.all() else listed.take(kept)
 
 
-def parts_on(split: SplitRecords, users: pd.Index | None, items: pd.Index) -> Spill[Records]:
+def parts_on(
+    split: SplitRecords, users: pd.Index | None, items: pd.Index, progress: Progress
+) -> Spill[Records]:
     """The same for records in parts. The users lose their ids, which no sum needs."""
     places = items.get_indexer(split.items).astype(np.int32)
     names = pd.Index(as_arrow_text(items.tolist()), dtype="str")  # which is quick to store
@@ -227,6 +229,7 @@ def parts_on(split: SplitRecords, users: pd.Index | None, items: pd.Index) -> Sp
         dropped += int((~kept).sum())
         listed = replace(part, columns=columns, users=pd.RangeIndex(len(part.users)), items=names)
         parts.append(listed if kept.all() else listed.take(kept))
+        progress("Putting the parts on the lists", len(parts), len(split.parts))
     _tell_dropped(dropped, "records")
     return parts
 

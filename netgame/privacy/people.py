@@ -56,7 +56,9 @@ class People:
         cls, split: SplitRecords, users: pd.Index | None, items: pd.Index, workers: Workers | None
     ) -> "People":
         """Records on disk, less those outside the public lists."""
-        parts = Parts(parts_on(split, users, items), workers or Workers())
+        workers = workers or Workers()
+        with workers.progress() as progress:
+            parts = Parts(parts_on(split, users, items, progress), workers)
         return cls(parts, items, split.parts[0].times is not None, split.extra, len(split))
 
     def rows(self, width: int, build: Callable[..., sparse.csr_array], *arguments: Any) -> Rows:

@@ -408,11 +408,11 @@ def _bytes_of(released: Released, format: str) -> int:
 
 def _write_data(released: Released, path: Path, progress: Progress) -> None:
     if path.suffix == ".parquet":
-        write_parquet(_listed(released), path)
+        write_parquet(_listed(released), path, progress)
     elif isinstance(released, Actions):
         write_actions(released, path, progress=progress)
     else:
-        write_frame(_listed(released), path)
+        write_frame(_listed(released), path, progress=progress)
 
 
 def _listed(released: Released) -> pd.DataFrame:

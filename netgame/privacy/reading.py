@@ -1,6 +1,6 @@
 """How a release's input is read. Under a guarantee, no record has a say in how another is read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -97,9 +97,13 @@ def given_input(
 
 
 def read_table_file(
-    path: PathLike, mechanism: Any, item_table: ItemTable | None, told: Mapping[str, Any]
+    path: PathLike,
+    mechanism: Any,
+    item_table: ItemTable | None,
+    told: Mapping[str, Any],
+    check: Callable[[Records], None] | None = None,
 ) -> Records | SplitRecords:
-    """A table of any size from Python. `told` has keywords of `read_records`."""
+    """A table of any size from Python. `told` is for `read_records`, `check` for `load_split`."""
     procedure = offered("actions").get(getattr(mechanism, "name", ""))
     if not (procedure and procedure.sums_people and mechanism.delta):
         raise InputError(
@@ -108,7 +112,7 @@ def read_table_file(
         )
     how = reading_for("actions", mechanism, "table", item_table)
     items = item_table.frame.index if item_table else None
-    return load_split(path, told_hints(told, **how, item_list=items), notebook_progress)
+    return load_split(path, told_hints(told, **how, item_list=items), notebook_progress, check)
 
 
 def _asks_for_graph(data: Any, mechanism: Mechanism | None) -> bool:

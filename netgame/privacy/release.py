@@ -4,8 +4,9 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,11 +14,13 @@ import pandas as pd
 from netgame.data.arrays import is_path
 from netgame.data.graph import Graph, GraphLike
 from netgame.data.parts import SplitRecords, Workers
+from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike
 from netgame.device.workers import as_executor
-from netgame.errors import InputError
-from netgame.feedback import held_notices, log
+from netgame.errors import InputError, NetgameError
+from netgame.feedback import held_notices, log, quietly
 from netgame.io.content import PathLike
+from netgame.notebook import notebook_progress
 from netgame.options import option, spelled
 from netgame.privacy.accuracy import (
     tell_accuracy,
@@ -27,7 +30,7 @@ from netgame.privacy.accuracy import (
     tell_statistics_accuracy,
 )
 from netgame.privacy.card import Card
-from netgame.privacy.id_lists import ItemTable, graph_on, refuse_own_column
+from netgame.privacy.id_lists import ItemTable, given_list, graph_on, refuse_own_column
 from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay, strands_epsilon
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
 from netgame.privacy.mechanisms.counts_by_keys import CountsByKeys
@@ -52,6 +55,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from netgame.game.game import QuadraticGame
+
+_FINGERPRINT = "Taking the input's fingerprint"
 
 
 def release(
@@ -109,26 +114,51 @@ def release(
         >>> ng.release(plays, ng.Totals(epsilon=1, delta=1e-6), items=catalogue).card
         Card(totals: epsilon 1, delta 1e-06, unit person)
     """
-    workers = Workers(as_executor(executor))
+    workers = Workers(as_executor(executor), lambda: nullcontext(notebook_progress))
     facts = ItemTable.given(item_table, item_group, items)
+    how: dict[str, Any] = {"items": items, "item_table": facts, "ids_are_public": ids_are_public}
+    how |= {"ledger": ledger, "label": label, "pseudonyms": pseudonyms}
     given: Any = data
     if is_path(given):
-        given = read_table_file(given, mechanism, facts, reading or {})
+        how["items"] = given_list(items, "item")  # as they are gone through twice
+        check = partial(refuse_early, mechanism=mechanism, **how)
+        given = read_table_file(given, mechanism, facts, reading or {}, check)
     elif reading is not None:
         raise InputError("reading applies only to a path. Leave it out.")
-    return make_release(
-        given,
-        mechanism,
-        users=users,
-        items=items,
-        item_table=facts,
-        ids_are_public=ids_are_public,
-        ledger=ledger,
-        label=label,
-        pseudonyms=pseudonyms,
-        reuse_key=reuse_key,
-        workers=workers,
-    )
+    return make_release(given, mechanism, users=users, reuse_key=reuse_key, workers=workers, **how)
+
+
+def refuse_early(
+    stand_in: Records,
+    mechanism: Mechanism,
+    *,
+    items: Iterable[Hashable] | None,
+    item_table: ItemTable | None,
+    ids_are_public: bool,
+    ledger: Ledger | None,
+    label: str | None,
+    pseudonyms: bool,
+    output: Output | None = None,
+) -> None:
+    """The refusals of `make_release` that need only the table's columns, and none of its records.
+
+    Reading a large table takes minutes. All of these checks are made again afterwards.
+    """
+    with quietly(logging.ERROR):
+        request = _checked_request(
+            stand_in, mechanism, None, items, ids_are_public, ledger, label, item_table
+        )
+        plan = request.plan(mechanism)
+        request.prepare(plan)
+    require_small_delta(plan.card.delta)
+    if pseudonyms:
+        with_pseudonyms(plan.card, is_reused=False)
+    if ledger and label and any(entry.label == label for entry in ledger.read().charges):
+        return  # a rerun needs neither budget nor an empty folder
+    if output is not None:
+        output.check(plan.card)
+    if ledger is not None:
+        ledger.check(plan.card)
 
 
 def make_release(
@@ -171,7 +201,10 @@ def make_release(
         origin, is_lost = None, False
         if keeper and label:
             turn.enter_context(one_at_a_time(keeper, label))
-            origin = origin_of(label, request, mechanism, pseudonyms, old_key)
+            with (workers or Workers()).progress() as progress:
+                progress(_FINGERPRINT, 0, 1)
+                origin = origin_of(label, request, mechanism, pseudonyms, old_key)
+                progress(_FINGERPRINT, 1, 1)
             earlier = keeper.read().earlier(label, origin)
             if earlier and (again := first_release(keeper, earlier, output)):
                 return again
@@ -350,7 +383,10 @@ def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
         elif game is not None and isinstance(made.data, pd.DataFrame):
             tell_statistics_accuracy(made.data, game, made.card)
         elif isinstance(prepared.draw, CountsByKeys):
-            tell_count_accuracy(made.data, *prepared.draw.tally.beside_truth(made.data))
+            try:
+                tell_count_accuracy(made.data, *prepared.draw.tally.beside_truth(made.data))
+            except NetgameError:  # whose words would say that nothing was charged
+                log.warning("The release is made, but a worker failed to measure its accuracy.")
 
 
 def _tell_size(made: Release) -> None:

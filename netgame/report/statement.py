@@ -465,6 +465,11 @@ def _read_audit(file: Path, cards: list[Card]) -> tuple[int, tuple[Path, dict[st
             f"{file} was made without the true ties, so it measured no leak that a statement "
             "could report. Audit the release with them, and give that audit."
         )
+    if record.get("sample"):
+        raise InputError(
+            f"{file} is of a sample of the people, which cannot show that a release is safe. Audit "
+            "the whole release, and give that audit."
+        )
     kind = "presence-audit" if record.get("format") == "netgame.presence-audit" else "audit"
     with blaming(file):
         check_stamp(record, kind, _NEWEST_AUDIT)

@@ -1,5 +1,6 @@
 """Audits and trade-offs of a sample of people, from a table past the memory limit."""
 
+import os
 from pathlib import Path
 
 import networkx as nx
@@ -62,6 +63,35 @@ def test_an_audit_of_a_sample_says_so_and_never_passes(platform, tmp_path, limit
     assert audit.leak_found and audit.precision > 0.5
     assert audit.gate.outcome == "inconclusive" and "a sample of 125 people" in audit.verdict
     assert any("never pass" in gap for gap in audit.gaps)
+
+
+def test_long_texts_leave_room_for_fewer_records(platform, tmp_path, monkeypatch):
+    platform[0].assign(text="word " * 100).to_parquet(tmp_path / "long.parquet")
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "0.004")
+    assert len(ng.read_sample(tmp_path / "t.csv", 5000)) == 5000
+    assert 500 < len(ng.read_sample(tmp_path / "long.parquet", 5000)) < 1000
+
+
+def test_a_statement_takes_no_audit_of_a_sample(platform, tmp_path):
+    frame, ties = platform
+    made = ng.write_release(ng.release(frame, ng.Trim(keep_records=7)), tmp_path / "release")
+    sample = ng.read_sample(tmp_path / "release/release.csv", 500, ties=ties)
+    audit = ng.audit_ties(sample, ties, card=made.card, estimators=["tfidf"], known=0)
+    ng.write_audit(audit, tmp_path / "audit")
+    with pytest.raises(ng.InputError, match="is of a sample of the people"):
+        ng.write_statement(tmp_path / "release", tmp_path / "audit", tmp_path / "statement")
+
+
+def test_an_original_that_does_not_fit_is_refused_with_the_way_out(platform, netgame, monkeypatch):
+    ng.write_release(ng.release("t.csv", ng.Totals(epsilon=1, delta=1e-6)), "release")
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "0.0001")
+    outcome = netgame("audit", "release", "--original", "t.csv", "--out", "audit")
+    assert "tradeoff TABLE --formal" in outcome.err and "Keep fewer" not in outcome.err
+
+
+def test_a_pipe_is_not_read_a_second_time(too_large, netgame):
+    os.mkfifo("pipe.csv")
+    assert "a pipe cannot be read again" in netgame("audit", "pipe.csv", "--out", "audit").err
 
 
 def test_the_commands_sample_a_table_that_does_not_fit(platform, too_large, netgame):

@@ -19,16 +19,26 @@ import netgame as ng
 from netgame.data.parts import Parts, SplitRecords, Workers
 from netgame.device.workers import as_executor
 from netgame.errors import InputError, NetgameError
+from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.mechanisms.measurements import Stages
-from netgame.privacy.reading import read_table_file
+from netgame.privacy.reading import read_table_file, with_reading
 from netgame.privacy.request import Request
 
 BUDGET = {"epsilon": 8, "delta": 1e-6}
 STARS = ng.Bounds(value_min=1, value_max=5)
-MECHANISMS = {
-    "totals": ng.Totals(**BUDGET, bounds=STARS),
-    "by keys": ng.Totals(**BUDGET, by="week,item,device", count="records"),
-    "synthetic": ng.Synthetic(**BUDGET, bounds=STARS),
+DAYS = {"first_day": "2023-11-20", "last_day": "2023-12-31"}
+LISTS = {"users": range(300), "items": range(40)}
+GROUPS = {"item_table": pd.DataFrame({"item": range(60), "kind": list("abc") * 20})}
+TOTALS = ng.Totals(**BUDGET, bounds=STARS)
+FORMS = {
+    "totals": (TOTALS, {}),
+    "listed totals by day": (ng.Totals(**BUDGET, time_step="day"), LISTS),
+    "records by keys": (ng.Totals(**BUDGET, by="week,item,device", count="records"), {}),
+    "people by keys": (ng.Totals(**BUDGET, by="hour,kind,device", **DAYS), GROUPS),
+    "listed by keys": (ng.Totals(**BUDGET, by="item,month"), LISTS),
+    "synthetic": (ng.Synthetic(**BUDGET, bounds=STARS), LISTS),
+    "timed synthetic": (ng.Synthetic(**BUDGET, time_step="day"), {}),
+    "synthetic with groups": (ng.Synthetic(**BUDGET, time_step="hour", **DAYS), GROUPS),
 }
 RELEASE = shlex.split("release actions t.parquet --mechanism totals --epsilon 8 --delta 1e-6")
 
@@ -58,31 +68,34 @@ def in_parts(monkeypatch):
 
 @pytest.fixture
 def sums_of(table, monkeypatch, quick_fits):
-    """The bytes of every sum that a release adds noise to."""
+    """The bytes of every sum that a release adds noise to, and last its card."""
     measure, seen = Stages.measure, []
 
     def noting(stages, sums, *more):
         seen.append(np.asarray(sums, float).tobytes())
         return measure(stages, sums, *more)
 
-    def sums(mechanism, executor=None, **lists):
+    def sums(mechanism, executor=None, users=None, items=None, item_table=None):
         seen.clear()
-        data = read_table_file(table, mechanism, None, {})
-        request = Request.of(data, lists.get("users"), lists.get("items"), False)
-        request.prepare(request.plan(mechanism), Workers(executor))(random.Random(1).randbytes)
-        return isinstance(data, SplitRecords), list(seen)
+        facts = ItemTable.given(item_table, None, None)
+        data = read_table_file(table, mechanism, facts, {})
+        request = Request.of(data, users, items, False, facts)
+        plan = request.plan(mechanism)
+        request.prepare(plan, Workers(executor))(random.Random(1).randbytes)
+        card = with_reading(plan.card, mechanism, request.as_read)
+        return isinstance(data, SplitRecords), [*seen, card.to_record()]
 
     monkeypatch.setattr(Stages, "measure", noting)
     return sums
 
 
-@pytest.mark.parametrize("lists", [{}, {"users": range(300), "items": range(40)}], ids=len)
-@pytest.mark.parametrize("name", MECHANISMS)
-def test_the_sums_before_noise_do_not_depend_on_the_split(sums_of, in_parts, name, lists):
-    is_split, whole = sums_of(MECHANISMS[name], **lists)
-    assert not is_split and len(whole) >= 3
+@pytest.mark.parametrize("form", FORMS)
+def test_the_sums_before_noise_and_the_card_do_not_depend_on_the_split(sums_of, in_parts, form):
+    mechanism, lists = FORMS[form]
+    is_split, whole = sums_of(mechanism, **lists)
+    assert not is_split and len(whole) > 3
     in_parts()
-    assert sums_of(MECHANISMS[name], **lists) == (True, whole)
+    assert sums_of(mechanism, **lists) == (True, whole)
 
 
 class Killing(Executor):
@@ -106,9 +119,9 @@ class Killing(Executor):
 
 
 def test_a_cluster_gives_the_same_sums_although_a_worker_is_killed(
-    sums_of, in_parts, tmp_path, netgame
+    sums_of, in_parts, tmp_path, netgame, monkeypatch
 ):
-    whole = sums_of(MECHANISMS["totals"])[1]
+    whole = sums_of(TOTALS)[1]
     in_parts()
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
@@ -116,12 +129,19 @@ def test_a_cluster_gives_the_same_sums_although_a_worker_is_killed(
         Client(cluster, set_as_default=False) as client,
     ):
         killing = Killing(as_executor(client), tmp_path / "killed")
-        assert sums_of(MECHANISMS["totals"], killing) == (True, whole)
+        assert sums_of(TOTALS, killing) == (True, whole)
         assert killing.marker.exists()
         before = cluster.scheduler.n_tasks
         outcome = netgame(*RELEASE, "--out", "release", "--dask", cluster.scheduler_address)
         assert outcome.code == 0, outcome.err
         assert cluster.scheduler.n_tasks > before + 10
+
+        executor = as_executor(client)
+        cluster.sync(cluster.workers[0].close)
+        for name in ("_WAIT_SECONDS", "_LOOK_EVERY"):
+            monkeypatch.setattr(f"netgame.device.workers.{name}", 0.1)
+        with pytest.raises(NetgameError, match="workers are running"):
+            sums_of(TOTALS, executor)
 
 
 def cluster_at(scheduler, *workers):
@@ -150,6 +170,8 @@ def test_the_command_refuses_an_open_network_before_it_connects(netgame, monkeyp
     monkeypatch.setattr("distributed.Client", None)
     outcome = netgame(*RELEASE, "--out", "release", "--dask", "192.0.2.1:8786")
     assert outcome.code == 2 and "NETGAME_TRUSTED_NETWORK=1" in outcome.err
+    outcome = netgame(*RELEASE, "--out", "release", "--dask", "tls://127.0.0.1:8786")
+    assert outcome.code == 2 and "no certificate is configured" in outcome.err
 
 
 def test_a_failed_worker_or_another_version_is_an_error(monkeypatch):
@@ -165,10 +187,54 @@ def test_a_failed_worker_or_another_version_is_an_error(monkeypatch):
             parts.summed(np.negative)
 
 
+def test_a_worker_that_fails_after_the_charge_does_not_lose_the_release(table, caplog):
+    ledger = ng.Ledger.create(table.with_name("budget.json"), epsilon=20, delta=1e-5)
+    with ThreadPoolExecutor(1) as executor:
+        submit = executor.submit
+        executor.submit = lambda task: submit(None if ledger.read().charges else task)
+        made = ng.release(table, ng.Totals(**BUDGET, by="device"), ledger=ledger, executor=executor)
+    assert len(made.data) == 2 and "failed to measure its accuracy" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("more", "refusal"),
+    [
+        ("--out t.parquet", "t.parquet"),
+        ("--out release --format npy", "holds a full table"),
+        ("--out release --ledger missing.json", "missing.json"),
+        ("--out release --ledger small.json --label May", "epsilon"),
+        ("--out release --value-min 1", "--value-max"),
+        ("--out release --time none --time-step day", "needs a column of times"),
+        ("--out release --pseudonyms", "pseudonyms"),
+    ],
+)
+def test_cheap_refusals_come_before_the_split(table, in_parts, netgame, monkeypatch, more, refusal):
+    in_parts()
+    ng.Ledger.create("small.json", epsilon=1, delta=1e-5)
+    monkeypatch.setattr("netgame.io.split._by_person", None)
+    outcome = netgame(*RELEASE, *more.split())
+    assert outcome.code in (2, 3) and refusal in outcome.err
+
+
+def test_every_long_step_of_made_up_users_shows_progress(
+    table, in_parts, netgame, monkeypatch, quick_fits
+):
+    in_parts()
+    shares = {}
+    monkeypatch.setattr(
+        "netgame.cli.progress_lines.ProgressLines.advance",
+        lambda _, task, done, total: shares.update({task.split()[0]: done / total}),
+    )
+    words = [word.replace("totals", "synthetic") for word in RELEASE]
+    assert netgame(*words, "--out", "release").code == 0
+    steps = "Splitting", "Reading", "Putting", "A", "Fitting", "Filling", "Writing"
+    assert shares == dict.fromkeys(steps, 1)
+
+
 def test_a_rerun_is_known_and_a_new_month_is_not_however_the_table_is_split(
     table, in_parts, netgame
 ):
-    ng.Ledger.create("budget.json", epsilon=20, delta=1e-5)
+    ng.Ledger.create("budget.json", epsilon=9, delta=1.5e-6)  # which has room for only one
     command = [*RELEASE, "--ledger", "budget.json", "--label", "May", "--out"]
     first = netgame(*command, "first", "--json").json
     in_parts()

@@ -124,6 +124,32 @@ def test_stray_quotes_do_not_move_a_record(tmp_path):
     pd.testing.assert_frame_equal(in_order(rejoined(split)), in_order(expected))
 
 
+ROWS = [{"user": f"u{number % 40}", "item": number} for number in range(600)]
+OBJECTS = list(map(json.dumps, ROWS))
+LISTS = [json.dumps(row) for row in [list(ROWS[0]), *(list(row.values()) for row in ROWS)]]
+LONG = ["{user},{item},".format(**row) + '"one\ntwo\n\n# three"' for row in ROWS]
+CUT_WITH_CARE = {
+    "a quote in a comment.csv": "\n".join(["user,item,text", '# 12" singles', *LONG]),
+    "a cell over several pieces.csv": "\n".join(["user,item,text", *LONG]).replace(
+        ',77,"', ',77,"' + "more\n" * 2000
+    ),
+    "lists.jsonl": "\n".join(LISTS),
+    "one array.json": "[\n" + "\n,".join(OBJECTS) + "\n]",
+}
+
+
+@pytest.mark.parametrize("name", CUT_WITH_CARE)
+def test_no_cut_loses_a_record(tmp_path, name):
+    (path := tmp_path / name).write_text(CUT_WITH_CARE[name])
+    columns = "1,2" if name == "lists.jsonl" else "user,item"
+    read = load_split(path, Hints(columns=columns, header=True, strict=True))
+    assert isinstance(read, Records) == (name == "one array.json")
+    found = read.to_frame() if isinstance(read, Records) else rejoined(read)
+    expected = pd.DataFrame(ROWS).astype(str).values.tolist()
+    assert sorted(found[["user", "item"]].values.tolist()) == sorted(expected)
+    assert not read.provenance.reading.dropped
+
+
 def test_an_open_quote_is_refused_with_its_line(tmp_path):
     rows = [f"u{number},jazz" for number in range(900)]
     rows[700] = 'ann,"jazz'

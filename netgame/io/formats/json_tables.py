@@ -50,7 +50,8 @@ def json_table(file: File, hints: Hints) -> Table:
     try:
         document = decoder.decode(text)
     except (ValueError, RecursionError) as error:
-        if _starts_with_lines(text, decoder):
+        # One faulty record cannot spoil both of the first two lines.
+        if any(_is_record(line, decoder) for line in text.lstrip().split("\n", 2)[:2]):
             return _lines(text, decoder, path, hints)
         raise InputError(f"{json_fault(path, error)}. {JSON_FIX}.") from None
     if isinstance(document, dict):
@@ -69,32 +70,30 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 # Records, in an array or on lines.
 
 
-def _starts_with_lines(text: str, decoder: json.JSONDecoder) -> bool:
-    """Whether one of the first two lines is a record. One faulty record cannot spoil both."""
-    for line in text.lstrip().split("\n", 2)[:2]:
-        with suppress(ValueError, RecursionError):
-            if isinstance(decoder.decode(line), dict | list):
-                return True
+def _is_record(line: str, decoder: json.JSONDecoder) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(decoder.decode(line), dict | list)
     return False
 
 
 def _large_lines(file: File, decoder: json.JSONDecoder, hints: Hints) -> Table | None:
-    """JSON Lines of objects, a piece at a time. None for other JSON, which is read whole."""
+    """JSON Lines, a piece at a time. None for what may be one document, which is read whole."""
     text = next(file.texts(hints), [""])[0]
-    has_lines = text.strip().count("\n") > 2 and _starts_with_lines(text, decoder)
-    if not (has_lines or file.suffix in _OF_LINES):
+    first, _, others = text.strip().partition("\n")
+    if not (file.suffix in _OF_LINES or (others and _is_record(first, decoder))):
         return None
     with quietly(logging.ERROR):  # the pieces tell of these lines' faults
         table = _lines(text, decoder, file.path, replace(hints, dropped=Counter()))
+    keys: list[Any] = table.names if table.keyed else list(range(table.width))
 
     def pieces(wanted: list[int]) -> Iterator[Piece]:
-        above, keys = 0, [table.names[column] for column in wanted]
+        above = 0
         for text, done in file.texts(hints):
-            rows = _lines(text, decoder, file.path, hints, above, keys)
-            yield Piece(rows.load(list(range(len(keys)))).set_axis(wanted, axis=1), done)
+            rows = _lines(text, decoder, file.path, hints, above, keys if above else None)
+            yield Piece(rows.load(wanted), done)
             above += text.count("\n")
 
-    return table.with_pieces(pieces) if table.keyed else None
+    return table.with_pieces(pieces)
 
 
 def _lines(
@@ -103,7 +102,7 @@ def _lines(
     path: str,
     hints: Hints,
     above: int = 0,
-    names: list[str] | None = None,
+    keys: list[Any] | None = None,
 ) -> Table:
     records, faults = {}, []
     for number, line in enumerate(text.split("\n"), above + 1):
@@ -114,7 +113,7 @@ def _lines(
             faults.append(json_fault(path, error, number))
     if faults:
         hints.fault(len(faults), faults[0], JSON_FIX)
-    return _records(list(records.values()), path, "JSON Lines", hints, list(records), names)
+    return _records(list(records.values()), path, "JSON Lines", hints, list(records), keys)
 
 
 def _records(
@@ -123,21 +122,21 @@ def _records(
     form: str,
     hints: Hints,
     lines: list[int] | None = None,
-    names: list[str] | None = None,
+    keys: list[Any] | None = None,
 ) -> Table:
-    """Objects, or lists of cells. JSON has no header, so under `strict` the flags name the keys."""
+    """Objects, or lists of cells. JSON has no header, so under `strict` the flags name the keys.
+
+    A later piece of a large file is given the `keys` of the first.
+    """
     unit, lines = "line" if lines else "record", lines or list(range(1, len(records) + 1))
-    header: list[str] | None
-    keys: list[Any]
-    if names:  # of the objects' keys
-        header = keys = names
-    elif hints.strict:
-        header, keys = _told_keys(path, hints)
-    else:
-        header, keys = _found_keys(records, path, hints)
+    header = None
+    if keys is None:
+        header, keys = (
+            _told_keys(path, hints) if hints.strict else _found_keys(records, path, hints)
+        )
+        if not isinstance(keys[0], str) and (header or hints.header):
+            records, lines = records[1:], lines[1:]
     is_keyed = isinstance(keys[0], str)
-    if not is_keyed and (header or hints.header):
-        records, lines = records[1:], lines[1:]
     rows, faulty = {}, []
     for line, record in zip(lines, records, strict=True):
         if is_keyed and isinstance(record, dict):

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from netgame.data.arrays import PANDAS_INDEX
 from netgame.errors import InputError
+from netgame.feedback import Progress, no_progress
 from netgame.io.cells import SAMPLE_ROWS, File, Hints, Piece, Table, sample_of, table_of
 from netgame.io.content import PathLike, choose_part, parsing, require_room
 from netgame.io.saving import atomic_file
@@ -149,7 +150,7 @@ def sqlite_table(file: File, hints: Hints) -> Table:
     return opening.with_pieces(pieces)
 
 
-def write_parquet(frame: pd.DataFrame, path: PathLike) -> None:
+def write_parquet(frame: pd.DataFrame, path: PathLike, progress: Progress = no_progress) -> None:
     """Write the rows in order: float columns as float64, and every other column as text."""
     from pyarrow import parquet
 
@@ -175,6 +176,7 @@ def write_parquet(frame: pd.DataFrame, path: PathLike) -> None:
         for start in range(0, len(frame), _ROWS_AT_ONCE):
             rows = frame.iloc[start : start + _ROWS_AT_ONCE]
             writer.write_table(pa.table([cells(rows[name]) for name in kinds], schema=schema))
+            progress("Writing rows", start + len(rows), len(frame))
 
 
 def connect(settings: dict[str, Any], file: Path | None = None) -> Any:

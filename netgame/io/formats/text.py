@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -58,6 +58,7 @@ class Lines:
     long_rows: dict[int, list[str]]  # the lines of each row that has several, by its first
     path: str
     hints: Hints
+    left_over: int = 0  # the last lines of a piece, whose row goes on in the next
 
     def from_line(self, first: int) -> tuple[bytes | pa.Buffer, pd.Index]:
         """The bytes from this line on, after one blank row; and the lines on which rows start."""
@@ -91,14 +92,14 @@ class Lines:
 
 def text_table(file: File, hints: Hints) -> Table:
     """The table below any titles, without blank rows and comments."""
-    text = next(_whole_rows(file, hints), [""])[0] if file.is_large else file.text(hints)
+    text = next(file.texts(hints), [""])[0] if file.is_large else file.text(hints)
     path = file.path
     if not hints.strict and "\0" in text[:_OPENING]:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
     name = hints.used["delimiter"] = _delimiter(text, file, hints)
     hints.used["format"], form = "delimited text", f"{name}-separated"
     delimiter, original = DELIMITERS[name], text[:_OPENING]
-    lines = tidy_lines(text, delimiter, path, hints)
+    lines = tidy_lines(text, delimiter, path, hints, goes_on=file.is_large)
     rows = list(islice(filled_rows(lines, _OPENING), SAMPLE_ROWS + (hints.skip_rows or 0)))
     if hints.layout == "lists" or file.suffix == ".adjlist" or _look_like_lists(rows, hints):
         if file.is_large:
@@ -137,44 +138,18 @@ def _pieces(
     file: File, delimiter: str, extent: Extent, hints: Hints, wanted: list[int]
 ) -> Iterator[Piece]:
     """Each piece is read as a file of its own would be, with the columns of the first."""
-    above, path = 0, file.path
-    for text, done in _whole_rows(file, hints):
-        lines = tidy_lines(text, delimiter, path, hints)
+    above, path, carried = 0, file.path, ""
+    for more, done in chain(file.texts(hints), [("", 1.0)]):
+        if not (text := carried + more):
+            return
+        lines = tidy_lines(text, delimiter, path, hints, goes_on=bool(more))
         lines.require_one_reading(extent.stop)
         cells = _load(lines, extent, wanted)
         yield Piece(cells.set_axis(cells.index + above), done)
-        above += text.count("\n")
+        carried = "\n".join(text.split("\n")[-lines.left_over :]) if lines.left_over else ""
+        above += text.count("\n") - carried.count("\n")
         path = f"{file.path} after its first {above:,} lines"
         extent = replace(extent, first_line=1, headed=False)
-
-
-def _whole_rows(file: File, hints: Hints) -> Iterator[tuple[str, float]]:
-    """The text in pieces that end outside a quoted cell.
-
-    A stray quote can mislead this. The cut is then either harmless, or leaves a quote open at the
-    end of a piece, which is refused.
-    """
-    carried = ""
-    for text, done in file.texts(hints):
-        text, cut = carried + text, len(carried) + len(text)
-        if hints.quotes != "line" and text.count('"') % 2:
-            cut = _last_row_start(text) or cut
-        yield text[:cut], done
-        carried = text[cut:]
-    if carried:
-        yield carried, 1.0
-
-
-def _last_row_start(text: str) -> int:
-    """In text with an odd number of quotes: the start of the last line with an even number above.
-
-    It is 0 unless that lies in the second half.
-    """
-    start, is_open = len(text), True
-    while is_open and start > len(text) / 2:
-        end, start = start, text.rfind("\n", 0, text.rfind('"', 0, start)) + 1
-        is_open ^= text.count('"', start, end) % 2 == 1
-    return start if start > len(text) / 2 else 0
 
 
 # The delimiter.
@@ -242,8 +217,11 @@ def _first_in_most(lines: list[str]) -> str:
 # Where each record starts.
 
 
-def tidy_lines(text: str, delimiter: str, path: str, hints: Hints) -> Lines:
-    """The text, made fit for a CSV parser. No line's change depends on another line's content."""
+def tidy_lines(text: str, delimiter: str, path: str, hints: Hints, goes_on: bool = False) -> Lines:
+    """The text, made fit for a CSV parser. No line's change depends on another line's content.
+
+    If the file `goes_on` after this text, a last row whose quote is still open is left over.
+    """
     if delimiter == "::":
         text, delimiter = text.replace("::", _DOUBLE_COLON), _DOUBLE_COLON
     data = text.encode(errors="replace")
@@ -265,14 +243,19 @@ def tidy_lines(text: str, delimiter: str, path: str, hints: Hints) -> Lines:
         padded = f'(^|{mark}) +("[^"]*")|("[^"]*")'
         lines = pc.replace_substring_regex(lines, padded, r"\1\2\3")
     is_comment = _matches(lines, COMMENT.pattern)
-    long_rows = {}
+    long_rows: dict[int, list[str]] = {}
+    count = len(lines)
     if has_quotes:
         cell = f'(?:{_QUOTED}(?:[^"{mark}][^{mark}]*)?|[^"{mark}][^{mark}]*|)'
         is_open = ~_matches(lines, f"{cell}(?:{mark}{cell})*$") & ~is_comment
         if hints.quotes == "line":
             literal = [_literal(line, delimiter) for line in lines.filter(is_open).to_pylist()]
             lines = pc.replace_with_mask(lines, pa.array(is_open), pa.array(literal, lines.type))
-        elif long_rows := _long_rows(lines, np.flatnonzero(is_open), delimiter, path, hints):
+        else:
+            opened = np.flatnonzero(is_open)
+            long_rows, end = _long_rows(lines, opened, delimiter, path, hints, goes_on)
+            lines, is_comment = lines[:end], is_comment[:end]
+        if long_rows:
             is_alone = np.ones(len(lines), bool)
             for line, row in long_rows.items():
                 is_alone[line - 1 : line - 1 + len(row)] = False
@@ -283,7 +266,8 @@ def tidy_lines(text: str, delimiter: str, path: str, hints: Hints) -> Lines:
                 hints.guessed.append("quotes")
     lines = pc.if_else(is_comment, pa.scalar("", lines.type), lines)
     joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), _NEWLINE)
-    return Lines(joined[0].as_buffer().to_pybytes(), delimiter, long_rows, path, hints)
+    data = joined[0].as_buffer().to_pybytes()
+    return Lines(data, delimiter, long_rows, path, hints, count - len(lines))
 
 
 def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
@@ -296,9 +280,10 @@ def _literal(line: str, delimiter: str) -> str:
 
 
 def _long_rows(
-    lines: pa.Array, opened: np.ndarray, delimiter: str, path: str, hints: Hints
-) -> dict[int, list[str]]:
-    """The rows that start with an open quote, each up to the line that properly closes it."""
+    lines: pa.Array, opened: np.ndarray, delimiter: str, path: str, hints: Hints, goes_on: bool
+) -> tuple[dict[int, list[str]], int]:
+    """The rows that start with an open quote, each up to the line that properly closes it; and the
+    number of lines that belong to whole rows."""
     rows, done = {}, 0
     for start in opened.tolist():
         if start >= done:
@@ -307,10 +292,12 @@ def _long_rows(
             try:
                 next(reader)
             except csv.Error:
+                if goes_on and start + reader.line_num == len(lines):
+                    return rows, start
                 raise _two_readings(path, start + 1, "a quote is not closed", hints) from None
             done = start + reader.line_num
             rows[start + 1] = lines[start:done].to_pylist()
-    return rows
+    return rows, len(lines)
 
 
 def _require_standard(

@@ -17,7 +17,7 @@ from scipy import sparse
 from netgame.data.arrays import with_data
 from netgame.data.records import Records
 from netgame.errors import InputError, require_choice
-from netgame.feedback import log
+from netgame.feedback import Progress, log
 from netgame.limits import memory_budget, require_memory
 from netgame.options import option, option_name
 from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
@@ -50,6 +50,7 @@ _BYTES_PER_PAIR, _BYTES_PER_CELL = 80, 8  # of items; and of the made-up table, 
 # With fewer people for each 1 of noise, or of an item's threshold, even plain tastes are lost.
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10
 _SWEEPS = 3
+_FITTING, _FILLING = "Fitting made-up users", "Filling in their records"
 _ON_TIMES = "time_step", "first_day", "last_day"
 _BY_CHANCE = "A made-up row can equal a real one by chance. That does not show that it was there."
 _TIMED = (
@@ -172,7 +173,8 @@ class MadeUpUsers:
     def __call__(self, entropy: Entropy = system_entropy) -> Records:
         random = np.random.default_rng(random_words(4, entropy))  # for the fit alone
         if measured := self._measured(Stages(self.budget, entropy)):
-            return measured.records(self.people.items, random)
+            with self.people.parts.workers.progress() as progress:
+                return measured.records(self.people.items, random, progress)
         nothing = Records.from_columns([], [])
         return replace(nothing, times=np.zeros(0)) if self.settings.time_step else nothing
 
@@ -257,8 +259,11 @@ class _Measured:
     other_lengths: np.ndarray
     times: Times | None
 
-    def records(self, items: pd.Index, random: np.random.Generator) -> Records:
-        fitted, copies = made_up_rows(self.together, self.popularity, self.lengths, random)
+    def records(self, items: pd.Index, random: np.random.Generator, progress: Progress) -> Records:
+        fitted, copies = made_up_rows(
+            self.together, self.popularity, self.lengths, random, progress
+        )
+        progress(_FILLING, 0, 2)
         made, used = fitted.astype(bool)[copies], self.chosen
         if self.tastes:
             tastes = self.tastes.of_rows(fitted, self.chosen, random)[copies]
@@ -275,7 +280,10 @@ class _Measured:
                 values[block] = self.values.drawn(means[used], columns[block], random)
         users = pd.Index([f"made-up-{number}" for number in range(people)], dtype=object)
         records = Records(rows, columns, values, users, items[used])
-        return self.times.given_to(records, used, random) if self.times else records
+        progress(_FILLING, 1, 2)
+        records = self.times.given_to(records, used, random) if self.times else records
+        progress(_FILLING, 2, 2)
+        return records
 
 
 def _within(value: float, least: float, most: float) -> float:
@@ -313,7 +321,11 @@ def _together(rows: sparse.csr_array) -> np.ndarray:
 
 
 def made_up_rows(
-    together: np.ndarray, popularity: np.ndarray, lengths: np.ndarray, random: np.random.Generator
+    together: np.ndarray,
+    popularity: np.ndarray,
+    lengths: np.ndarray,
+    random: np.random.Generator,
+    progress: Progress,
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Rows of ones whose Σ xxᵀ/d comes near the noisy matrix `together`, and each person's row.
 
@@ -327,14 +339,17 @@ def made_up_rows(
     sizes = np.minimum(drawn_sizes(lengths, people, random), items)
     sizes = np.sort(sizes[: max(1, int(_MOST_WORK / (sizes.mean() * items)))])
     fit = _Fit(together.astype(np.float32, order="C"), people / len(sizes))
-    batches = []
-    for own in _batches(sizes, items):
+    batches, planned = [], _batches(sizes, items)
+    steps = (1 + _SWEEPS) * len(planned)
+    for own in planned:
         race = random.exponential(size=(len(own), items)) / popularity
         batches.append((np.argsort(race, axis=1)[:, : own[-1]].copy(), own))
         fit.add(*batches[-1], -1)
-    for _ in range(_SWEEPS):
-        for number in random.permutation(len(batches)):
-            fit.improve(*batches[number])
+        progress(_FITTING, len(batches), steps)
+    order = np.concatenate([random.permutation(len(batches)) for _ in range(_SWEEPS)])
+    for done, number in enumerate(order, len(batches) + 1):
+        fit.improve(*batches[number])
+        progress(_FITTING, done, steps)
     columns = np.concatenate([held[_in_use(own)] for held, own in batches])
     pointers = np.r_[0, sizes.cumsum()].astype(np.int32)
     cells = np.ones(len(columns)), columns.astype(np.int32), pointers
