@@ -1,9 +1,17 @@
-"""`python -m benchmarks.gallery`: draw the manual's gallery, from made-up data."""
+"""`python -m benchmarks.gallery`: draw the manual's gallery, from made-up data.
 
+The picture of the demo's report needs Chromium.
+"""
+
+import subprocess
+import tempfile
 from pathlib import Path
+
+from PIL import Image
 
 import netgame as ng
 from netgame import report
+from netgame.report.demo import run_demo
 
 _PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
 
@@ -30,6 +38,16 @@ def main() -> None:
     }
     for name, figure in figures.items():
         figure.savefig(_PICTURES / f"{name}.png", dpi=100)
+    with tempfile.TemporaryDirectory() as folder:
+        run_demo(Path(folder), seed=0)
+        photograph(Path(folder, "report.html"), _PICTURES / "demo.png")
+
+
+def photograph(page: Path, picture: Path) -> None:
+    """Save the first screen of a page, in few enough colours to keep the file small."""
+    flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1120,1000"
+    subprocess.run(["chromium", *flags, f"--screenshot={picture}", page.as_uri()], check=True)
+    Image.open(picture).convert("RGB").quantize(128).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

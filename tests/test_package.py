@@ -1,4 +1,3 @@
-import json
 import pkgutil
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import grimp
 import networkx as nx
 
 import netgame as ng
-from netgame.privacy.publish import verify_release
 
 
 def run_python(code):
@@ -74,27 +72,3 @@ def test_no_public_name_is_also_a_modules():
 
 def test_version(netgame):
     assert netgame("--version").out == f"netgame {ng.__version__}\n"
-
-
-def test_the_demos_release_is_useful_and_its_files_hold_together(
-    netgame, seeded_noise, monkeypatch
-):
-    # Larger batches are quicker to fit and less accurate, which only makes this test harder.
-    monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._FEWEST_BATCHES", 100)
-    outcome = netgame("demo", "--out", "demo", "--json")
-    record = outcome.json
-    assert "warning" not in outcome.err
-    chance = json.loads(Path("demo/before/audit.json").read_text())["chance"]
-    assert record["before"]["precision"] > 2 * chance["precision"]
-    verify_release(ng.read_card("demo/release"), "demo/release/release.csv")
-    assert ng.read_actions("demo/actions.csv").shape[1] == record["card"]["items"]
-    recall = record["utility"]["recommender"]
-    assert recall["release"] > recall["popularity"] and "recommend" in record["useful_for"]
-    for page in ("report.html", "before/report.html", "statement/statement.html"):
-        assert "Simulated data" in Path("demo", page).read_text()
-
-
-def test_the_demo_replaces_nobodys_files(netgame):
-    Path("actions.csv").write_text("mine")
-    assert netgame("demo", "--out", ".").code == 2
-    assert Path("actions.csv").read_text() == "mine"

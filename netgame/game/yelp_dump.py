@@ -4,13 +4,14 @@ import base64
 import csv
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from netgame.data.graph import Graph
@@ -38,6 +39,7 @@ _FILE_NAMES = {
 _CITIES = {"PA": ("Philadelphia", "Media"), "LA": ("New Orleans", "Metairie"), "NJ": ("Camden",)}
 _PLANTED, _ELSEWHERE = ("PA", "LA"), "NJ"
 _YEARS, _OTHER_YEARS = (2016, 2017, 2018), (2015, 2019)
+_EPOCH = datetime(1970, 1, 1)
 _WORDS = ("the", "soup", "was", "made-up,", "café", "and", '"quite"', "good.", "slow", "again.\n")
 _TEXT_POOL = 4000  # words; longer than any review
 _ITEMS_PER_USER, _FEWEST_ITEMS = 5, 100
@@ -82,19 +84,43 @@ def simulate_yelp(
     require_count("users", users, 2)
     require_count("seed", seed, 0)
     require_choice("yelp_release", str(release), _FILE_NAMES)
-    earlier = _earlier_files(Path(folder))
+    _earlier_files(Path(folder))  # to refuse the folder before any work
     items = max(_FEWEST_ITEMS, _ITEMS_PER_USER * users) if items is None else items
-    rng = np.random.default_rng(seed)
-    platforms = {state: _platform(users, items, reviews, rng) for state in _PLANTED}
-    world = _World(platforms, _ids(10, rng), rng)
+    rng, platforms = np.random.default_rng(seed), {}
+    for state in _PLANTED:
+        made = simulate_platform(users, items, reviews=reviews, seed=int(rng.integers(2**32)))
+        platforms[state] = with_yelp_ids(made, rng)
     settings = {"users": users, "items": items, "reviews": reviews, "seed": seed}
+    write_download(Path(folder), platforms, settings, rng, str(release), progress)
+    return {state: _largest_component(platform) for state, platform in platforms.items()}
+
+
+def with_yelp_ids(platform: Platform, rng: np.random.Generator) -> Platform:
+    """The same platform, with ids that look like Yelp's."""
+    users, items = (pd.Index(_ids(count, rng), dtype=object) for count in platform.actions.shape)
+    return Platform(
+        Actions(platform.actions.values, users, items),
+        Graph(platform.graph.weights, users),
+        platform.records and replace(platform.records, users=users, items=items),
+    )
+
+
+def write_download(
+    folder: Path,
+    platforms: Mapping[str, Platform],
+    settings: Mapping[str, Any],
+    rng: np.random.Generator,
+    release: str,
+    progress: Progress,
+) -> None:
+    """Write a platform for PA, and perhaps one for LA, as Yelp's files. Any times are kept."""
+    earlier, world = _earlier_files(folder), _World(platforms, _ids(10, rng), rng)
     with atomic_folder(folder, outdates=[path.name for path in earlier]) as scratch:
         for kind, rows in world.tables(progress).items():
-            _write(scratch / _FILE_NAMES[str(release)].format(kind), kind, rows, str(release))
+            _write(scratch / _FILE_NAMES[release].format(kind), kind, rows, release)
         sizes = {path.name: path.stat().st_size for path in sorted(scratch.iterdir())}
-        fields = {"origin": "simulated", **settings, "release": str(release), "files": sizes}
+        fields = {"origin": "simulated", **settings, "release": release, "files": sizes}
         write_json(scratch / MARKER, stamp("yelp-simulation", 1, fields))
-    return {state: _largest_component(platform) for state, platform in platforms.items()}
 
 
 def is_simulated(source: Path) -> bool:
@@ -129,13 +155,6 @@ def _earlier_files(folder: Path) -> list[Path]:
 
 def _ids(count: int, rng: np.random.Generator) -> list[str]:
     return [base64.urlsafe_b64encode(rng.bytes(16))[:22].decode() for _ in range(count)]
-
-
-def _platform(users: int, items: int, reviews: float, rng: np.random.Generator) -> Platform:
-    made = simulate_platform(users, items, reviews=reviews, seed=int(rng.integers(2**32)))
-    names = _ids(users, rng)
-    table = Actions(made.actions.values, names, _ids(items, rng))
-    return Platform(table, Graph(made.graph.weights, names))
 
 
 def _largest_component(platform: Platform) -> Platform:
@@ -182,10 +201,14 @@ class _World:
         pool = self.rng.choice(_WORDS, _TEXT_POOL).tolist()
         for state, platform in self.platforms.items():
             records = platform.actions.to_records()
+            times = platform.records.times if platform.records else None
             for done, (user, business, length) in enumerate(records.to_numpy(), 1):
                 start = self.rng.integers(_TEXT_POOL - int(length))
                 text = " ".join(pool[start : start + int(length)])
-                yield self._review(user, business, text, _YEARS)
+                review = self._review(user, business, text, _YEARS)
+                if times is not None:
+                    review["date"] = str(_EPOCH + timedelta(seconds=times[done - 1]))
+                yield review
                 if self.rng.random() < _EXTRA:
                     other = self._pick(platform.actions.items)
                     yield self._review(user, business, text, _YEARS)
@@ -218,7 +241,8 @@ class _World:
         for user in untimely:
             friends[user] = []
             pairs += [(user, self._pick(graph.users)) for graph in graphs]
-            pairs.append([self._pick(graph.users) for graph in graphs])  # across states
+            if len(graphs) > 1:  # a friendship across states
+                pairs.append([self._pick(graph.users) for graph in graphs])
         for first, second in pairs:
             friends[first].append(second)
             if self.rng.random() >= _ONE_SIDED:
@@ -245,7 +269,7 @@ def _as_released(row: Row, kind: str, release: str) -> Row:
 
 def _write(path: Path, kind: str, rows: Iterable[Row], release: str) -> None:
     released = (_as_released(row, kind, release) for row in rows)
-    lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in released)
+    lines = map(json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode, released)
     with atomic_file(path) as stream:
         if release == "2018":
             first = next(released)

@@ -52,7 +52,7 @@ def plot_network(ranked: Frame, truth: "GraphLike | None" = None) -> Figure:
     ends = [as_text(frame.iloc[:_MOST_TIES, column], "user") for column in (0, 1)]
     codes, names = pd.factorize(np.concatenate(ends))
     users, (i, j) = pd.Index(names), codes.reshape(2, -1)
-    places = _layout(i, j, len(users))
+    places = layout(i, j, len(users))
 
     width, height = np.ptp(places, axis=0) + _GAP
     size = _WIDTH, float(np.clip(_WIDTH * height / width, 2, _WIDTH)) + 1
@@ -112,8 +112,8 @@ def _draw_users(axes: Axes, places: np.ndarray, users: pd.Index, degrees: np.nda
             )
 
 
-def _layout(i: np.ndarray, j: np.ndarray, users: int) -> np.ndarray:
-    """A point for each user."""
+def layout(i: np.ndarray, j: np.ndarray, users: int) -> np.ndarray:
+    """A point for each user, given the two ends of each tie by position."""
     listed = sparse.csr_array((np.ones(len(i)), (i, j)), (users, users))
     ties = (listed + listed.T).sign()
     labels = connected_components(ties)[1]

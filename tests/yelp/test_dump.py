@@ -3,10 +3,12 @@ import re
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
 import netgame as ng
+from netgame.game.yelp_dump import with_yelp_ids, write_download
 
 RELEASES = ["2014", "2017", "2018", "2022"]
 SMALL = {"users": 60, "reviews": 8, "seed": 3}
@@ -146,3 +148,15 @@ def test_the_label_follows_the_data_and_leaves_with_them(netgame):
     Path("dump/simulated.json").unlink()
     assert not netgame(*command, "--json").json["simulated"]
     assert not Path("dump/la/simulated.json").exists()
+
+
+def test_a_platforms_times_are_the_dates_of_its_reviews(tmp_path):
+    rng = np.random.default_rng(0)
+    site = with_yelp_ids(ng.simulate_platform(20, 40, reviews=5, times=True, seed=0), rng)
+    write_download(tmp_path, {"PA": site}, {}, rng, "2022", lambda *_: None)
+
+    def dated(records):
+        ids = records.users[records.rows], records.items[records.columns]
+        return set(zip(*ids, records.times, strict=True))
+
+    assert dated(site.records) <= dated(ng.read_yelp(tmp_path, state="PA").records)
