@@ -56,9 +56,9 @@ def steps(record: Record) -> dict[str, Step]:
 def _learned(found: Record) -> str:
     return (
         "netgame guessed who is friends with whom from the dated reviews alone. Of its "
-        f"{found['guesses']:,} best guesses, {found['right']:,} are real friendships. A simple "
-        f"score of shared businesses gets {found['right_by_tfidf']:,} right, and random guessing "
-        f"{count(found['right_by_chance'])}."
+        f"{found['guesses']:,} best guesses, {found['right']:,} are real friendships. Comparing "
+        f"users' businesses without the dates gets {found['right_by_tfidf']:,} right, and random "
+        f"guessing {count(found['right_by_chance'])}."
     )
 
 
@@ -84,7 +84,8 @@ def _released(found: Record) -> str:
 
 
 def _replaced(record: Record) -> str:
-    audit, recall = record["audit"], record["utility"]["recommender"]
+    audit, utility = record["audit"], record["utility"]
+    recall, popular = utility["recommender"], utility["popular_items"]
     right, by_chance = (
         count(one["precision"] * audit["guesses"]) for one in (record["before"], audit["chance"])
     )
@@ -97,7 +98,9 @@ def _replaced(record: Record) -> str:
         f"{finding} for training a recommender: its top {recall['at']} holds "
         f"{recall['release']:.0%} of the businesses that a new user chooses, against "
         f"{recall['popularity']:.0%} for a list of the most popular ones and "
-        f"{recall['original']:.0%} with the real reviews."
+        f"{recall['original']:.0%} with the real reviews. Their own top list has "
+        f"{utility['popular_overlap']:.0%} of the {popular} most reviewed businesses, where a "
+        f"random list has {popular / record['data']['items']:.0%}."
     )
 
 
@@ -105,9 +108,10 @@ def _left(record: Record) -> str:
     presence = record["presence"]
     text = (
         "The safer table names none of the site's users, so it offers no pairs to guess about. "
-        "An attacker who already knows everyone else's reviews can tell whether one person is in "
-        f"the data {presence['auc']:.0%} of the time, where a coin toss gives 50%. The guarantee "
-        f"limits every such attacker to {presence['allowed']:.0%}. A smaller epsilon lowers that "
+        "It can still hint at who took part. Shown one such table made with a person and one made "
+        "without, an attacker who knows everyone else's reviews picks the right one "
+        f"{presence['auc']:.0%} of the time, where a coin toss gives 50%. The guarantee keeps "
+        f"every attacker to {presence['allowed']:.0%} at most. A smaller epsilon lowers that "
         "limit, and makes the table less useful."
     )
     return " ".join([text, *record["concerns"]])
