@@ -130,9 +130,10 @@ def draw_ties(ties: pd.DataFrame, is_coloured: np.ndarray, marked: Sequence[str]
     axes.add_collection(LineCollection(list(lines[~is_coloured]), colors=_PALE, lw=thin))
     axes.add_collection(LineCollection(list(lines[is_coloured]), colors=BLUE, lw=2 * thin))
     size = min(1600 / len(users), 20)
-    axes.scatter(*places.T, s=size, c=BLACK, linewidths=0, zorder=3)
+    x, y = places.T
+    axes.scatter(x, y, s=size, c=BLACK, linewidths=0, zorder=3)
     is_marked = np.isin(users, marked)
-    axes.scatter(*places[is_marked].T, s=4 * size, c=RED, edgecolors=WHITE, zorder=4)
+    axes.scatter(x[is_marked], y[is_marked], s=4 * size, c=RED, edgecolors=WHITE, zorder=4)
     axes.margins(0.03)
     axes.set_axis_off()
     return Markup(inline_svg(figure))
