@@ -1,34 +1,145 @@
-"""The default audit of Deezer: 41,773 users, 872 million pairs."""
+"""Audits of large tables: their cost, and how close they come to the exact one.
 
+`python -m benchmarks.large_audit --users 1000000` audits only a made-up platform of that size.
+"""
+
+import argparse
+import json
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
 
 import netgame as ng
-from benchmarks.measure import Figure, in_own_process, load
+from benchmarks.kinds import load as load_records
+from benchmarks.measure import HERE, Figure, command_cost, in_own_process, load
+from netgame.audit import core, evaluate, shortlist
+
+_RECORDS, _COPIED, _FRIENDS = 20, 5, 3  # of each user
+_REAL = ("lastfm", "ciao", "foursquare_nyc")
 
 
 def run(data: Path | None) -> Iterator[Figure]:
-    if data is None:
-        return
+    yield from against_exact()
+    if data is not None:
+        yield from small_cores(data)
+        yield from deezer(data)
+    yield from made_up(1_000_000)
+
+
+def made_up(users: int) -> Iterator[Figure]:
+    """The cost of the whole command, from the files to the report."""
+    with tempfile.TemporaryDirectory() as name:
+        _write_platform(Path(name), users)
+        words = ["audit", "actions.csv", "--truth", "friends.csv", "--out", "audit"]
+        taken, peak = command_cost(HERE, words, name)
+        record = json.loads((Path(name) / "audit/audit.json").read_text())
+    yield Figure(f"default audit of {users:,} users (CPU minutes)", taken / 60, at_most=30)
+    yield Figure("  peak memory (GB)", peak, at_most=12)
+    yield from _findings(record)
+
+
+def against_exact(users: int = 20_000) -> Iterator[Figure]:
+    """The default, and one with a small core, beside an audit whose lists come from all pairs."""
+    site = ng.simulate_platform(users, users, reviews=20, seed=3)
+    every_pair = {(evaluate.SampledEvaluator, "_shortlisted"): lambda _, scorer, *rest: scorer}
+    exact = _audit_with(every_pair, site.actions, site.graph)
+    yield Figure(f"{users:,} users, every pair: precision", exact.precision)
+    yield Figure("  by chance", exact.chance.precision)
+    found = _audit_with({}, site.actions, site.graph)
+    yield Figure("  the default, as a share", found.precision / exact.precision, at_least=0.9)
+    for name, figures in found.estimators.items():
+        yield Figure(f"    {name}, of {exact.estimators[name].precision:.3f}", figures.precision)
+    found = _audit_with({(core, "MOST_USERS"): users // 4}, site.actions, site.graph)
+    yield Figure("  with a quarter of the users in the core", found.precision / exact.precision)
+
+
+def small_cores(data: Path, guesses: int = 100) -> Iterator[Figure]:
+    """Real tables with the narrowest search, and five users a guess in the core instead of 50."""
+    forced = {
+        (evaluate, "EXACT_UP_TO"): 10,
+        (evaluate, "_ALL_PRODUCTS_UP_TO"): 10,
+        (evaluate, "_TOP_LIST"): 10 * guesses,
+        (shortlist, "_AFFORDABLE_PRODUCTS"): 0,
+        (shortlist, "_PROMISING_USERS"): 50,
+        (shortlist, "_LONGEST_PRODUCTS_PER_USER"): 2,
+        (core, "MOST_USERS"): 5 * guesses,
+    }
+    for name in _REAL:
+        records, truth = load_records(data, name)
+        exact, found = (_audit_with(one, records, truth, guesses=guesses) for one in ({}, forced))
+        on_core = found.large["on_core"]
+        simple = max(one.precision for key, one in found.estimators.items() if key not in on_core)
+        yield Figure(f"{name}, every pair: precision in the top {guesses}", exact.precision)
+        yield Figure("  with a small core", found.precision)
+        yield Figure("  by the simple methods alone", simple)
+        yield Figure("  by chance", exact.chance.precision)
+
+
+def deezer(data: Path) -> Iterator[Figure]:
+    """41,773 users, 872 million pairs."""
     (record, taken), peak = in_own_process(_audit, data)
-    yield Figure("default audit of deezer_ro (s)", taken)
+    yield Figure("default audit of deezer_ro (CPU s)", taken)
     yield Figure("  peak memory (GB)", peak, at_most=8)
-    yield Figure("  in N × N float32 arrays", peak * 1e9 / (4 * 2 * record["pairs"]), at_most=1)
+    yield from _findings(record)
+
+
+def _findings(record: dict[str, Any]) -> Iterator[Figure]:
     for method, seconds in record["seconds"].items():
-        label = ", approximate" if method in record["large"]["approximate"] else ""
-        yield Figure(f"  {method}{label} (s)", seconds)
+        yield Figure(f"  {method} (s)", seconds)
     yield Figure(f"  not run: {', '.join(record['skipped'])}", len(record["skipped"]))
     for case in ("worst", "informed"):
         for metric in ("auc", "average_precision", "precision"):
-            title = f"deezer_ro, {case}: {metric}, by {record[case]['by'][metric]}"
-            yield Figure(title, record[case][metric])
-    yield Figure("deezer_ro, chance: precision", record["chance"]["precision"])
+            yield Figure(
+                f"  {case}: {metric}, by {record[case]['by'][metric]}", record[case][metric]
+            )
+    yield Figure("  chance: precision", record["chance"]["precision"])
 
 
 def _audit(data: Path) -> tuple[dict[str, Any], float]:
     actions, truth = load(data, "deezer_ro")
-    start = time.perf_counter()
+    start = time.process_time()
     record = ng.audit_ties(actions, truth).to_record()
-    return record, time.perf_counter() - start
+    return record, time.process_time() - start
+
+
+def _audit_with(limits: dict[tuple[Any, str], Any], *inputs: Any, **settings: Any) -> Any:
+    with ExitStack() as stack:
+        for (owner, name), value in limits.items():
+            stack.enter_context(patch.object(owner, name, value))
+        return ng.audit_ties(*inputs, known=0, explain=False, resamples=20, **settings)
+
+
+def _write_platform(folder: Path, users: int) -> None:
+    """Timed ratings of as many items as users. A quarter copy a friend's, within nine days."""
+    random, shape = np.random.default_rng(0), (users, _RECORDS)
+    everyone, ids = np.arange(users)[:, None], random.permutation(users)
+    friends = (everyone + random.integers(1, 60, (users, _FRIENDS))) % users
+    items = (users * random.random(shape) ** 3).astype(int)
+    times = random.integers(1_600_000_000, 1_700_000_000, shape)
+    whose = friends[everyone, random.integers(_FRIENDS, size=(users, _COPIED))]
+    which = random.integers(_COPIED, _RECORDS, whose.shape)
+    items[:, :_COPIED] = items[whose, which]
+    times[:, :_COPIED] = times[whose, which] + random.integers(9 * 86_400, size=whose.shape)
+    columns = {"user": ids[everyone.repeat(_RECORDS)], "item": items.ravel(), "time": times.ravel()}
+    records = pd.DataFrame(columns).assign(value=random.integers(1, 6, items.size))
+    records[["user", "item", "value", "time"]].to_csv(folder / "actions.csv", index=False)
+    ties = {"user_a": ids.repeat(_FRIENDS), "user_b": ids[friends.ravel()]}
+    pd.DataFrame(ties).to_csv(folder / "friends.csv", index=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.large_audit", description=__doc__)
+    parser.add_argument("--users", type=int, default=1_000_000)
+    for figure in made_up(parser.parse_args().users):
+        print(figure, flush=True)
+
+
+if __name__ == "__main__":
+    main()

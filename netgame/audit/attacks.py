@@ -4,7 +4,7 @@ No estimator is handed a true tie but the informed one, which has a `Knowledge`,
 one, which scores a pair without the ties of its users. The `Scoreboard` has them all.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -16,12 +16,14 @@ from scipy import sparse
 
 from netgame.audit import panel
 from netgame.audit.calibrated import Calibrated
+from netgame.audit.core import Core, core_room, is_costly, needs_core
 from netgame.audit.evaluate import scope_among
 from netgame.audit.inputs import View
 from netgame.audit.noise_aware import noise_aware_estimators
 from netgame.audit.released_graph import graph_scorers
 from netgame.audit.scope import Scope
 from netgame.audit.scoreboard import Scoreboard
+from netgame.audit.shortlist import top_lists
 from netgame.data.graph import Graph
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Scorer, cells_of
@@ -29,7 +31,7 @@ from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import Progress, log
-from netgame.learn.baselines import Correlation
+from netgame.learn.baselines import Correlation, TfIdf
 from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Workspace, fit_estimator
 from netgame.learn.scores import WeightedSum
@@ -38,6 +40,7 @@ from netgame.options import option_name
 
 _NOMINAL_SECONDS = 2 * 365 * 86_400  # that a file in time order is taken to span
 _ROW_ORDER = " [row order]"
+_CHOOSING = "Choosing users for the costly methods"
 _SAMPLED_PAIRS = 50_000  # for the spread of a ranking's scores
 
 
@@ -113,6 +116,7 @@ class Attacker:
             self.board.add({name + label: _ready(one) for name, one in scorers.items()})
             return None, {}
         workspace = self.workspace(view.data, view.logged)
+        self._has_core(workspace)  # to refuse a table before any time is spent on it
         noise_aware = {one.name: one for one in noise_aware_estimators(workspace, view.card)}
         chosen = {**self._panel(workspace, view), **noise_aware}
         if self.estimators is None and not self.quick:
@@ -161,7 +165,7 @@ class Attacker:
             board.skipped["informed"] = str(error)
             log.warning(f"Skipped informed. {error}")
             return None
-        board.add_informed(lambda: fit_estimator(informed, workspace).fit, workspace, held_out)
+        board.add_informed(partial(self._fitted, informed, workspace), workspace, held_out)
         if is_complete or "informed" not in board.on_held_out:
             return None
 
@@ -169,16 +173,17 @@ class Attacker:
         table, order = workspace.actions, np.random.default_rng(0).permutation(workspace.shape[0])
         logged = view.logged and replace(view.logged, rows=np.argsort(order)[view.logged.rows])
         permuted = self.workspace(replace(table, values=table.values[order]), logged)
-        return board.measure(fit_estimator(informed, permuted).fit, permuted, held_out).to_record()
+        return board.measure(self._fitted(informed, permuted), permuted, held_out).to_record()
 
     def precisions(
         self, workspace: Workspace, chosen: Mapping[str, Any], scope: Scope
     ) -> dict[str, float]:
         """Headline precisions that stay off the board. An estimator that fails gives none."""
         found = {}
-        for name, fit in panel.jobs_for(workspace, chosen).items():
-            with suppress(Exception):  # a user's own function may raise anything
-                found[name] = self.board.precision(fit(), workspace, scope)
+        for jobs in self._jobs(workspace, chosen):
+            for name, fit in jobs.items():
+                with suppress(Exception):  # a user's own function may raise anything
+                    found[name] = self.board.precision(fit(), workspace, scope)
         return found
 
     def precisions_in_row_order(self, view: View) -> dict[str, float]:
@@ -220,12 +225,47 @@ class Attacker:
         return panel.quick_estimators(workspace.actions, is_noisy, self.transform)
 
     def _run(self, workspace: Workspace, chosen: Mapping[str, Any], label: str) -> None:
-        jobs = panel.jobs_for(workspace, chosen)
-        names = list(jobs)
-        if self.board.sampled is not None:
-            # Sums go last, since the others' top lists are among their candidates.
-            names.sort(key=lambda name: isinstance(chosen.get(name), Ensemble | Calibrated))
-        self.board.add({name + label: jobs[name] for name in names}, workspace)
+        for jobs in self._jobs(workspace, chosen):
+            names = list(jobs)
+            if self.board.sampled is not None:
+                # Sums go last, since the others' top lists are among their candidates.
+                names.sort(key=lambda name: isinstance(chosen.get(name), Ensemble | Calibrated))
+            self.board.add({name + label: jobs[name] for name in names}, workspace)
+
+    def _jobs(
+        self, workspace: Workspace, chosen: Mapping[str, Any]
+    ) -> Iterator[dict[str, panel.Fit]]:
+        """The jobs on the whole table; then, once those have run, any on its core."""
+        costly = {name: one for name, one in chosen.items() if is_costly(one)}
+        if not self._has_core(workspace):
+            costly = {}
+        yield panel.jobs_for(workspace, {name: chosen[name] for name in chosen.keys() - costly})
+        if costly:
+            yield self._core(workspace).jobs(workspace, costly)
+
+    def _fitted(self, estimator: Informed, workspace: Workspace) -> Scorer:
+        if self._has_core(workspace):
+            return self._core(workspace).jobs(workspace, {"": estimator})[""]()
+        return fit_estimator(estimator, workspace).fit
+
+    def _has_core(self, workspace: Workspace) -> bool:
+        """Whether the costly estimators need one. A table too large even for that is refused."""
+        if self.board.sampled is None:
+            return False
+        return self.board.core is not None or needs_core(workspace.actions, core_room(workspace))
+
+    def _core(self, workspace: Workspace) -> Core:
+        """It is chosen once, when only the simple methods have run."""
+        board, sampled = self.board, self.board.sampled
+        assert sampled is not None
+        if board.core is None:
+            lists, everyone = list(sampled.lists.values()), [board.everyone.members]
+            if not lists:
+                simple = TfIdf() if workspace.actions.is_sparse else Correlation()
+                ranking = sampled.affordable(workspace.fitted(simple), everyone, _CHOOSING)
+                lists = top_lists(ranking, everyone, sampled.length, _CHOOSING, self.progress)
+            board.core = Core.chosen(lists, workspace.actions, core_room(workspace))
+        return board.core
 
     def _default_ranking(self, view: View) -> Scorer:
         """One ranking for a view, chosen without a look at the true ties."""
@@ -233,7 +273,8 @@ class Attacker:
             return list(graph_scorers(view.data, view.card).values())[-1]
         workspace = self.workspace(view.data, view.logged)
         noise_aware = noise_aware_estimators(workspace, view.card) if view.card else ()
-        plain = Correlation() if view.records is None else Ensemble()
+        on_records = TfIdf() if self._has_core(workspace) else Ensemble()
+        plain = Correlation() if view.records is None else on_records
         return fit_estimator(noise_aware[0] if noise_aware else plain, workspace).fit
 
 

@@ -35,6 +35,7 @@ from netgame.privacy.card import Card
 from netgame.privacy.release import Release
 
 _SHIFT_GAIN, _SHIFT_TIES = 4, 20  # so many times the right guesses, and so many more, are no luck
+_MISSED_SHARE, _MISSED_TIES = 0.1, 5  # of the right guesses; a search that may miss more is a gap
 
 
 def audit_ties(
@@ -197,6 +198,14 @@ def _gaps(attacker: Attacker) -> list[str]:
             f"Not every method could run: {'; '.join(board.failed)}. The cause for {first}: "
             f"{board.skipped[first]}"
         )
+    found = board.attacker.worst.precision
+    for name, bound in (board.sampled.at_most if board.sampled else {}).items():
+        if bound > (1 + _MISSED_SHARE) * found + _MISSED_TIES / board.everyone.guesses:
+            gaps.append(
+                f"The search for the best pairs by {name} missed ties that it scores high. Among "
+                f"all pairs up to {bound:.1%} of its best guesses may be right, and not "
+                f"{found:.1%}. Audit a part of the users, such as those of one region."
+            )
     return gaps
 
 

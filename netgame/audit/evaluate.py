@@ -1,44 +1,53 @@
 """Evaluating a ranking against the true ties.
 
 Up to `EXACT_UP_TO` users, `evaluate` counts every pair. Beyond that,
-`SampledEvaluator` takes an exact top list, every true tie, and a sample of the other pairs.
+`SampledEvaluator` takes a top list, and samples of the other ties and non-ties. The list is exact
+where a pass over all pairs is cheap, and else comes from `shortlist.py` or `core.py`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from netgame.audit.calibrated import CalibratedFit
+from netgame.audit.core import MOST_USERS, CoreFit
 from netgame.audit.metrics import Curve, Evaluation, Figures, count_against, measure
 from netgame.audit.scope import Scope
+from netgame.audit.shortlist import (
+    Shortlisted,
+    likely_products,
+    products_of,
+    shortlist,
+    top_lists,
+)
 from netgame.audit.significance import Places, StratifiedSample, intervals
 from netgame.data.condensed import Condensed, sort_in_place
 from netgame.data.device_scores import DeviceScores
 from netgame.data.graph import Graph
 from netgame.data.ranking import (
+    ListingScorer,
     Pairs,
     Scorer,
     TopList,
     cells_of,
-    fill,
     graph_cells,
     united,
     usable,
 )
 from netgame.feedback import Progress
+from netgame.learn.candidates import CandidateScores
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
-from netgame.learn.scores import WeightedSum
+from netgame.learn.scores import ProductScorer, SparseScores, WeightedSum
 
 EXACT_UP_TO = 6000  # users
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
 _SAMPLED_NON_TIES = 250_000  # of a large table
 _TOP_LIST, _LONGEST_TOP_LIST = 50_000, 5_000_000
 _LEAST_STAND_INS = 1000
-_PROMISING_USERS = 700  # every pair among them is a candidate
-_ANCHORS = 4  # users against whom everyone is scored, to see who scores high with anyone
+_SAMPLED_TIES = 30_000  # at the cut of the top list, and as many below it
+_ALL_PRODUCTS_UP_TO, _NARROW = 10_000, 128  # users; the columns of rows that are quick beyond that
 
 
 def is_large(users: int) -> bool:
@@ -80,8 +89,7 @@ def figures_of(
 
 def headline_precision(scorer: Scorer, scope: Scope, progress: Progress) -> float:
     """That figure alone, for a scope without given ties. It needs the top list and no sorting."""
-    top = TopList(scope.members, scope.guesses)
-    fill([top], scorer, "Ranking pairs", progress)
+    (top,) = top_lists(scorer, [scope.members], scope.guesses, "Ranking pairs", progress)
     right = np.isin(top.cells, cells_of(*scope.ties, len(scope.members))).sum()
     of_ties, left = scorer.pairs(*scope.ties), scope.guesses - len(top.cells)
     if top.at_threshold:
@@ -121,49 +129,80 @@ def evaluate(scorer: Scorer, scope: Scope, *, resamples: int, seed: int) -> Eval
 
 
 class SampledEvaluator:
-    """Evaluates each scorer in at most one pass over the pairs, and notes the approximate ones."""
+    """Evaluates each scorer from its top list and samples, and notes the approximate ones."""
 
     def __init__(self, guesses: int, resamples: int, seed: int, progress: Progress) -> None:
         self.length = min(max(_TOP_LIST, 2 * guesses), _LONGEST_TOP_LIST)
         self.approximate: list[str] = []
+        self.on_core: list[str] = []
+        self.at_most: dict[str, float] = {}  # the precision that a search of all pairs could have
+        self.lists: dict[str, TopList] = {}  # each ranking's best pairs in the widest scope
         self.workspace: Workspace | None = None  # the source of each user's closest matches
         self._resamples, self._seed, self._progress = resamples, seed, progress
-        self._candidates = np.empty(0, np.int64)  # the top lists so far
 
     def evaluate(
         self, name: str, scorer: Scorer, scopes: Sequence[Scope]
     ) -> tuple[Scorer, list[Evaluation]]:
         """The ranking that was evaluated, and its figures in each scope, the widest first."""
-        masks = [scope.members for scope in scopes]
-        if isinstance(scorer, WeightedSum | CalibratedFit) and self.workspace is not None:
-            if scorer.likely:
-                likely = scorer.likely()
+        masks, task = [scope.members for scope in scopes], f"Ranking pairs by {name}"
+        ranking = self.affordable(scorer, masks, task)
+        lists = top_lists(ranking, masks, self.length, task, self._progress)
+        results = []
+        for scope, top in zip(scopes, lists, strict=True):
+            if isinstance(ranking, Shortlisted) and products_of(scorer) and not results:
+                raw = usable(scorer.pairs(*scope.ties))
+                self.at_most[name] = _precision_at_most(ranking, scope, raw)
+                tie_scores = ranking.ranked(*scope.ties, raw)
             else:
-                likely = graph_cells(Features.of(self.workspace).neighbours)
-            candidates = np.r_[self._candidates, likely]
-            scorer = shortlist(scorer, candidates, masks, self.length, self._seed)
-        lists = [TopList(mask, self.length) for mask in masks]
-        fill(lists, scorer, f"Ranking pairs by {name}", self._progress)
-        results = [self._evaluate(scorer, *each) for each in zip(scopes, lists, strict=True)]
-        self._candidates = united(self._candidates, *(top.cells for top in lists))
-        if getattr(scorer, "approximate", False):
+                tie_scores = usable(ranking.pairs(*scope.ties))
+            results.append(self._evaluate(ranking, scope, top, tie_scores.astype(np.float64)))
+        self.lists[name] = lists[0]
+        if getattr(ranking, "approximate", False):
             self.approximate.append(name)
-        return scorer, results
+        if isinstance(scorer, CoreFit):
+            self.on_core.append(name)
+        return ranking, results
 
-    def to_record(self, scopes: Sequence[Scope]) -> dict[str, Any]:
-        """What was exact, sampled and approximate."""
+    def affordable(self, scorer: Scorer, masks: Sequence[np.ndarray], task: str) -> Scorer:
+        """The scorer if a pass over all its pairs is cheap, and else its best candidates first."""
+        found = [np.empty(0, np.int64), *(top.cells for top in self.lists.values())]
+        if not isinstance(scorer, CoreFit):
+            return self._shortlisted(scorer, self.workspace, masks, np.concatenate(found), task)
+        core, users = scorer.users, len(masks[0])
+        ends = np.array(np.divmod(np.concatenate(found), users))
+        i, j = core.searchsorted(ends[:, np.isin(ends, core).all(axis=0)])
+        masks = [mask[core] for mask in masks]
+        inner = self._shortlisted(scorer.scorer, scorer.workspace, masks, i * len(core) + j, task)
+        lists = top_lists(inner, masks, self.length, task, self._progress)
+        i, j = np.divmod(united(np.ones(1, np.int64), *(top.cells for top in lists)), len(core))
+        return CandidateScores(users, core[i], core[j], inner.pairs(i, j).astype(np.float64))
+
+    def to_record(self, scopes: Sequence[Scope], core: int | None) -> dict[str, Any]:
+        """What was exact, sampled and approximate. `core` counts its users, if there is one."""
         sampled = min(len(scope.sample[0]) for scope in scopes)
         error = 0.5 / np.sqrt(max(sampled, 1))
         summary = (
-            f"This table is large. Precision is exact up to {self.length:,} guesses. AUC, recall "
-            f"and the rest of average precision use every true tie and {sampled:,} sampled "
-            f"non-ties; the intervals include that error (for AUC, a standard error of at most "
-            f"{error:.1g}). Exposure is from a sample of users."
+            f"This table is large. Up to {self.length:,} guesses, each method's are all checked. "
+            "AUC, recall and the rest of average precision come from the true ties, evenly thinned "
+            f"if they are many, and {sampled:,} sampled non-ties; the intervals include that error "
+            f"(for AUC, a standard error of at most {error:.1g}). Exposure is from a sample of "
+            "users."
         )
         if self.approximate:
             summary += (
                 f" Approximate: {', '.join(self.approximate)}. Their best guesses come from "
                 "candidate pairs only, so a full search may find more."
+            )
+        if self.at_most:
+            summary += (
+                " With a full search the simple methods among them would have at most "
+                f"{max(self.at_most.values()):.1%} of their best guesses right."
+            )
+        if self.on_core:
+            summary += (
+                f" Run only on the {core:,} users in the simple methods' best pairs: "
+                f"{', '.join(self.on_core)}. Their AUC and recall say little, and exposure is by "
+                "one of the others."
             )
         return {
             "summary": summary,
@@ -171,16 +210,79 @@ class SampledEvaluator:
             "sampled_non_ties": sampled,
             "auc_standard_error": float(error),
             "approximate": self.approximate,
+            "precision_at_most": self.at_most,
+            "core_users": core,
+            "on_core": self.on_core,
         }
 
-    def _evaluate(self, scorer: Scorer, scope: Scope, top: TopList) -> Evaluation:
-        tie_scores = usable(scorer.pairs(*scope.ties)).astype(np.float64)
+    def _shortlisted(
+        self,
+        scorer: Scorer,
+        workspace: Workspace | None,
+        masks: Sequence[np.ndarray],
+        found: np.ndarray,
+        task: str,
+    ) -> Scorer:
+        """`found` has the cells that other rankings put first."""
+        users = len(masks[0])
+        if isinstance(scorer, ListingScorer | SparseScores | DeviceScores):
+            return scorer
+        if products := products_of(scorer):
+            if users <= _ALL_PRODUCTS_UP_TO or _is_quick(products, scorer, users):
+                return scorer
+            found = likely_products(scorer, self.length, task, self._progress)
+        elif isinstance(scorer, WeightedSum | CalibratedFit) and scorer.likely:
+            found = np.r_[found, scorer.likely()]
+        elif users <= MOST_USERS:
+            if not isinstance(scorer, WeightedSum) or workspace is None:
+                return scorer
+            found = np.r_[found, graph_cells(Features.of(workspace).neighbours)]
+        return shortlist(scorer, found, masks, self.length, self._seed)
+
+    def _evaluate(
+        self, scorer: Scorer, scope: Scope, top: TopList, tie_scores: np.ndarray
+    ) -> Evaluation:
         wins = _matched_wins(scorer, scope, tie_scores)
         others, scores, weights = _stratified_non_ties(scorer, scope, top, tie_scores)
-        sample = StratifiedSample(scope, Places(tie_scores, scores), others, weights, wins)
-        curve = sample.places.curve(np.ones(scope.tie_count), sample.other_weights)
+        kept, counts = _thinned_ties(tie_scores, top.threshold)
+        places = Places(tie_scores[kept], scores)
+        ties = (scope.ties[0][kept], scope.ties[1][kept]), counts
+        sample = StratifiedSample(scope, places, others, weights, wins, ties)
+        curve = places.curve(counts, weights)
         values = measure(curve, wins.mean() if len(wins) else np.nan, scope.guesses)
         return Evaluation(intervals(sample, values, self._resamples, self._seed), curve)
+
+
+def _is_quick(products: ProductScorer, scorer: Scorer, users: int) -> bool:
+    """Whether all pairs are: the rows are narrow, and not too many of them differ."""
+    if products is not scorer or products.columns[1].nnz:
+        return False
+    is_few = users <= MOST_USERS and products.columns[0].shape[1] <= _NARROW
+    return is_few or bool(products.twins and products.twins[1].max() < MOST_USERS)
+
+
+def _precision_at_most(ranking: Shortlisted, scope: Scope, raw: np.ndarray) -> float:
+    """A bound on the headline precision over all pairs. `raw` has the true ties' own scores.
+
+    It gives the search every true tie that it missed, and no further wrong guess.
+    """
+    i, j, scores = ranking.listed()
+    others = scores[scope.members[i] & scope.members[j] & (scope.truth.weights[i, j] == 0)]
+    ties = np.sort(raw)[-max(scope.guesses, np.count_nonzero(raw >= ranking.ceiling)) :]
+    curve = Places(ties, others).curve(np.ones(len(ties)), np.ones(len(others)))
+    return float(curve.precision_at(np.array([scope.guesses]))[0])
+
+
+def _thinned_ties(scores: np.ndarray, cut: float) -> tuple[np.ndarray, np.ndarray]:
+    """(which ties are kept, how many each stands for): all above the cut, and others evenly."""
+    kept = [np.flatnonzero(scores > cut)]
+    counts = [np.ones(len(kept[0]))]
+    for group in map(np.flatnonzero, (scores == cut, scores < cut)):
+        size = min(len(group), _SAMPLED_TIES)
+        middles = (2 * np.arange(size) + 1) * len(group) // max(2 * size, 1)
+        kept.append(group[np.argsort(scores[group])[middles]])
+        counts.append(np.full(size, len(group) / max(size, 1)))
+    return np.concatenate(kept), np.concatenate(counts)
 
 
 def _matched_wins(scorer: Scorer, scope: Scope, tie_scores: np.ndarray) -> np.ndarray:
@@ -219,8 +321,7 @@ def _stratified_non_ties(
     The three totals are exact. Only the scores below the cut are estimated.
     """
     users = len(scope.members)
-    tied = np.concatenate([cells_of(*pairs, users) for pairs in scope.tied])
-    listed = ~np.isin(top.cells, tied, assume_unique=True)
+    listed = scope.are_non_ties(*np.divmod(top.cells, users))
     if scope.given is not None:
         tie_scores = np.r_[tie_scores, scorer.pairs(*scope.given)]
     at_cut = max(top.at_threshold - int(np.count_nonzero(tie_scores == top.threshold)), 0)
@@ -243,73 +344,3 @@ def _stratified_non_ties(
         np.r_[top.scores[listed], np.full(len(level), top.threshold), scores[lower]],
         weights,
     )
-
-
-# Candidate pairs, for the estimators that are too costly to score every pair of a large table.
-
-
-@dataclass(frozen=True, eq=False)
-class Shortlisted:
-    """A ranking that an attacker can afford: the best candidates, then the rest by their scores."""
-
-    scorer: Scorer
-    users: int
-    cells: np.ndarray  # ascending
-    scores: np.ndarray
-    ceiling: float  # the other pairs' scores are squeezed in below it
-    approximate = True
-
-    def listed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        i, j = np.divmod(self.cells, self.users)
-        return i, j, self.scores
-
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        i, j = np.divmod(np.arange(start * self.users, stop * self.users), self.users)
-        scores = self._ranked(i, j, self.scorer.rows(start, stop).ravel())
-        return scores.reshape(stop - start, self.users)
-
-    def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return self._ranked(i, j, self.scorer.pairs(i, j))
-
-    def _ranked(self, i: np.ndarray, j: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        cells = cells_of(i, j, self.users)
-        place = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
-        others = self.ceiling - np.pi + np.arctan(scores - self.ceiling)
-        return np.where(self.cells[place] == cells, self.scores[place], others)
-
-
-def shortlist(
-    scorer: Scorer, candidates: np.ndarray, scopes: Sequence[np.ndarray], length: int, seed: int
-) -> Shortlisted:
-    """The best `length` pairs for each mask of users, the widest first. No true tie is consulted.
-
-    Beside the `candidates` cells it tries all pairs among the users who score high with anyone,
-    and then all pairs among the users in the best pairs so far.
-    """
-    members, users = scopes[0], len(scopes[0])
-    inside = np.flatnonzero(members)
-    anchors = np.random.default_rng(seed).choice(inside, _ANCHORS)
-    promise = sum(scorer.pairs(inside, np.full(len(inside), anchor)) for anchor in anchors)
-    cells = united(candidates, _among(inside[np.argsort(-promise, kind="stable")], users))
-    cells = cells[members[cells // users] & members[cells % users]]
-    scores = scorer.pairs(*np.divmod(cells, users))
-
-    ends = np.column_stack(np.divmod(cells[np.argsort(-scores)[:length]], users)).ravel()
-    leading = ends[np.sort(np.unique(ends, return_index=True)[1])]
-    more = np.setdiff1d(_among(leading, users), cells, assume_unique=True)
-    cells, scores = np.r_[cells, more], np.r_[scores, scorer.pairs(*np.divmod(more, users))]
-
-    i, j = np.divmod(cells, users)
-    kept = np.zeros(len(cells), dtype=bool)
-    for mask in scopes:
-        top = TopList(mask, length)
-        top.add_pairs(i, j, scores)
-        kept |= mask[i] & mask[j] & (scores >= top.threshold)
-    order = np.flatnonzero(kept)[np.argsort(cells[kept])]
-    return Shortlisted(scorer, users, cells[order], scores[order], float(scores[order].min()))
-
-
-def _among(ranked: np.ndarray, users: int) -> np.ndarray:
-    """The cells of all pairs among the first of these users."""
-    a, b = np.triu_indices(min(_PROMISING_USERS, len(ranked)), 1)
-    return cells_of(ranked[a], ranked[b], users)

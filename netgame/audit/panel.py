@@ -107,8 +107,8 @@ def jobs_for(workspace: Workspace, estimators: Mapping[str, Any]) -> dict[str, F
                 jobs[f"{name}, substitutes"] = job(workspace, replace(game, beta=-game.beta))
     for name in jobs.keys() & having("windows"):
         if hasattr(timed := estimators[name], "window") and workspace.has_times:
-            times = np.unique(np.asarray(workspace.timed_records().times))
-            step = np.diff(times).min(initial=np.inf)
+            times = np.sort(np.asarray(workspace.timed_records().times))
+            step = np.min(np.diff(times), initial=np.inf, where=times[1:] > times[:-1])
             for unit, seconds in _OTHER_WINDOWS.items():
                 if max(seconds, timed.window) > step:  # else both part the records alike
                     jobs[f"{name}, {unit}"] = job(workspace, replace(timed, window=seconds))

@@ -79,6 +79,10 @@ class Scope:
         """Whether there are both ties and non-ties."""
         return 0 < self.tie_count < self.pair_count
 
+    def are_non_ties(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """A mask over these pairs."""
+        return _are_non_ties(self.truth, i, j)
+
     @cached_property
     def non_ties(self) -> np.ndarray:
         """A mask over all pairs, in the order of `Condensed`."""

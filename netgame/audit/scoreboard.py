@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from netgame.audit.calibrated import CalibratedFit
+from netgame.audit.core import Core, CoreFit
 from netgame.audit.evaluate import (
     SampledEvaluator,
-    Shortlisted,
     all_scores,
     evaluate,
     figures_of,
@@ -19,8 +19,9 @@ from netgame.audit.exposure import Exposure, find_exposure, sample_exposure
 from netgame.audit.metrics import Evaluation, Figures, PanelFigures
 from netgame.audit.panel import Fit, UnsuitedError
 from netgame.audit.scope import Scope
+from netgame.audit.shortlist import Shortlisted
 from netgame.audit.significance import PermutationTest
-from netgame.data.ranking import Scorer
+from netgame.data.ranking import Scorer, TopList
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import Progress, log, no_progress
@@ -44,10 +45,11 @@ class Scoreboard:
         if is_large(users := len(everyone.members)):
             log.info(f"{users:,} users make {everyone.pair_count:,} pairs: sampling non-ties.")
             self.sampled = SampledEvaluator(everyone.guesses, resamples, seed, progress)
-        self.permutation_test = PermutationTest(everyone, resamples, seed)
+        self.permutation_test = PermutationTest(everyone, resamples, seed, is_large(users))
+        self.core: Core | None = None  # of a very large table
         self.on_all_pairs: dict[str, Evaluation] = {}
         self.on_held_out: dict[str, Evaluation] = {}
-        self.leader: tuple[str, Scorer] | None = None  # by headline precision
+        self.leader: tuple[str, Scorer] | None = None  # whose guesses the exposure counts
         self.seconds: dict[str, float] = {}
         self.skipped: dict[str, str] = {}
         self.failed: list[str] = []  # those of the skipped that ran out of memory, or raised
@@ -76,12 +78,12 @@ class Scoreboard:
             with self._attempt(name):
                 fitted = fit()
                 scorer, (result, *others) = self._evaluate(name, fitted, self._scopes)
-                self._test(fitted, scorer)
+                self._test(name, fitted, scorer)
                 if others:
                     self.on_held_out[name] = others[0]
-                if all(result.figures.precision > one for one in self.precisions.values()):
-                    self.leader = name, scorer
                 self.on_all_pairs[name] = result
+                if self.leader is None or self._merit(name) > self._merit(self.leader[0]):
+                    self.leader = name, scorer
 
     def add_informed(self, fit: Fit, workspace: Workspace, held_out: Scope) -> None:
         """Fit the estimator that learns from known ties, and evaluate it on the other pairs."""
@@ -91,7 +93,7 @@ class Scoreboard:
             scorer, (result,) = self._evaluate("informed", fit(), [held_out])
             self.on_held_out["informed"] = result
             if held_out.given is None:  # a share of all ties predicts the rest without any table
-                self.permutation_test.add(scorer, held_out)
+                self.permutation_test.add(scorer, held_out, self._top_list("informed"))
 
     def measure(self, scorer: Scorer, workspace: Workspace, scope: Scope) -> Figures:
         """Figures without intervals, for a ranking that is no part of the panel."""
@@ -100,7 +102,9 @@ class Scoreboard:
     def precision(self, scorer: Scorer, workspace: Workspace, scope: Scope) -> float:
         """The headline precision of such a ranking."""
         if self.sampled is not None:
-            return self.measure(scorer, workspace, scope).precision
+            fresh = SampledEvaluator(scope.guesses, 0, self.seed, no_progress)
+            fresh.workspace = workspace
+            scorer = fresh.affordable(scorer, [scope.members], "")
         return headline_precision(scorer, scope, no_progress)
 
     def exposure(self, name: str, scorer: Scorer, table: Actions | None) -> Exposure:
@@ -114,15 +118,28 @@ class Scoreboard:
 
     def sampling_record(self) -> dict[str, Any] | None:
         """What was exact, sampled and approximate; None if all was exact."""
-        return None if self.sampled is None else self.sampled.to_record(self._scopes)
+        core = self.core and len(self.core.users)
+        return self.sampled and self.sampled.to_record(self._scopes, core)
 
-    def _test(self, fitted: Scorer, evaluated: Scorer) -> None:
+    def _merit(self, name: str) -> tuple[float, ...]:
+        """The headline precision. A large table's leader must also have guesses for everyone."""
+        figures = self.on_all_pairs[name].figures
+        if self.sampled is None:
+            return (figures.precision,)
+        return name not in self.sampled.on_core, figures.precision, figures.average_precision
+
+    def _top_list(self, name: str) -> TopList | None:
+        return self.sampled and self.sampled.lists[name]
+
+    def _test(self, name: str, fitted: Scorer, evaluated: Scorer) -> None:
         """Enter a ranking in the permutation test, which must not have seen the ties it moves."""
-        if not isinstance(fitted, CalibratedFit):
-            self.permutation_test.add(evaluated, self.everyone)
+        inner = fitted.scorer if isinstance(fitted, CoreFit) else fitted
+        if not isinstance(inner, CalibratedFit):
+            self.permutation_test.add(evaluated, self.everyone, self._top_list(name))
             return
-        model, unseen = fitted.one_model()
-        scope = Scope.among(self.everyone.truth, unseen, unseen, None, self.seed)
+        truth, (model, unseen) = self.everyone.truth, inner.one_model()
+        truth = truth[fitted.users] if isinstance(fitted, CoreFit) else truth
+        scope = Scope.among(truth, unseen, unseen, None, self.seed)
         if scope.is_scorable:
             self.permutation_test.add(model, scope)
 

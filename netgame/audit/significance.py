@@ -5,11 +5,12 @@ The bootstrap resamples users, since pairs that share a user are not independent
 The permutation test asks whether the best estimator, at its best length of list, could be luck. It
 gives the true ties to permuted users many times. Every step treats all permutations alike, the
 identity too. So if the table says nothing about the ties, the identity's rank is uniform, however
-many estimators and lengths are tried and however uneven the users are.
+many estimators and lengths are tried and however uneven the users are. On a large table it scores
+only a sample of the ties, and counts all of them in each estimator's top list.
 """
 
 from collections.abc import Iterator
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,12 +21,15 @@ from scipy.special import stdtrit, xlogy
 from netgame.audit.metrics import Curve, Figures, measure
 from netgame.audit.scope import Scope
 from netgame.data.ids import canonical_order
-from netgame.data.ranking import Pairs, Scorer
+from netgame.data.ranking import Pairs, Scorer, TopList
 from netgame.limits import row_blocks
+
+Weighted = tuple[Pairs, np.ndarray]  # some pairs, and how many each stands for
 
 _CACHED_CELLS = 400_000
 _FINE = 500  # levels that a resample keeps apart; below them a group spans 1/500 of its depth
 _MOST_PAIRS, _FEWEST_PERMUTATIONS = 4_000_000, 20
+_SAMPLED_TIES, _OF_A_LARGE_TABLE = 5000, 100  # ties, and permutations of them
 _LENGTHS = 24  # of the lists that the test tries
 _DECISIVE = 10.0  # standard deviations
 
@@ -33,20 +37,24 @@ _DECISIVE = 10.0  # standard deviations
 class PermutationTest:
     """Each permutation's best test statistic so far. The first is the identity."""
 
-    def __init__(self, everyone: Scope, permutations: int, seed: int) -> None:
+    def __init__(
+        self, everyone: Scope, permutations: int, seed: int, is_large: bool = False
+    ) -> None:
         fewest = _FEWEST_PERMUTATIONS
         affordable = _MOST_PAIRS // everyone.tie_count // fewest * fewest
-        self._best = np.full(max(fewest, min(permutations, affordable)), -np.inf)
+        count = max(fewest, min(permutations, _OF_A_LARGE_TABLE if is_large else affordable))
+        self._best, self._is_large = np.full(count, -np.inf), is_large
         self._random = np.random.default_rng([seed, 1])
         self._permuted: dict[Scope, np.ndarray] = {}
+        self._before: dict[Scope, np.random.Generator] = {}  # to draw its permutations again
 
     @property
     def p_value(self) -> float:
         """The share of permutations that score at least as well as the true ties."""
         return float((self._best >= self._best[0]).mean())
 
-    def add(self, scorer: Scorer, scope: Scope) -> None:
-        """Take in a ranking that was made without the ties of `scope`."""
+    def add(self, scorer: Scorer, scope: Scope, top: TopList | None = None) -> None:
+        """Take in a ranking that was made without the ties of `scope`, and any list of its best."""
         second, first = np.sort(self._best)[-2:]
         if first > max(_DECISIVE, 2 * second):  # whichever permutation leads, so stopping is fair
             return
@@ -56,16 +64,35 @@ class PermutationTest:
         parts = [scorer.pairs(i[a:b], j[a:b]) for a, b in row_blocks(len(i), 1, _CACHED_CELLS)]
         scores = np.concatenate(parts).reshape(len(self._best), -1)
         self._best = np.maximum(self._best, _test_statistics(scores))
+        if top is not None and len(top.cells) > 1:
+            self._best = np.maximum(self._best, self._list_statistics(top, scope))
 
     def _permuted_ties(self, scope: Scope) -> np.ndarray:
         """Permutations × 2 × ties: the two users of each tie."""
+        ties = np.array(scope.ties)
+        if self._is_large and scope.tie_count > _SAMPLED_TIES:
+            ties = self._random.choice(ties, _SAMPLED_TIES, replace=False, axis=1)
+        self._before[scope] = deepcopy(self._random)
+        places = self._permutations(scope, self._random)
+        return np.array([np.sort(place[ties], axis=0) for place in places])
+
+    def _list_statistics(self, top: TopList, scope: Scope) -> np.ndarray:
+        """A z-score for each permutation: how many of all its ties lead this list."""
+        i, j = np.divmod(top.cells[np.argsort(-top.scores, kind="stable")], len(top.members))
+        lengths = np.unique(np.geomspace(2, len(i), _LENGTHS).astype(int))
+        hits, source = [], np.arange(len(top.members), dtype=np.int32)
+        for place in self._permutations(scope, deepcopy(self._before[scope])):
+            source[place] = np.arange(len(place))
+            hits.append(np.cumsum(~scope.are_non_ties(source[i], source[j]))[lengths - 1])
+        return _standardised(np.array(hits), lengths)
+
+    def _permutations(self, scope: Scope, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """Where each user's ties go, in each permutation."""
         order = canonical_order(scope.truth.users)
         users, place = order[scope.members[order]], np.arange(len(order), dtype=np.int32)
-        permuted = []
         for _ in self._best:
-            permuted.append(np.sort(place[np.array(scope.ties)], axis=0))
-            place[users] = self._random.permutation(users)
-        return np.array(permuted)
+            yield place
+            place[users] = random.permutation(users)
 
 
 def signed_root_deviance(
@@ -79,10 +106,15 @@ def signed_root_deviance(
 
 def _test_statistics(scores: np.ndarray) -> np.ndarray:
     """A z-score for each row: how many of its scores are among all rows' top, at its best cut."""
-    (rows, ties), pooled = scores.shape, np.sort(scores, axis=None)
+    ties, pooled = scores.shape[1], np.sort(scores, axis=None)
     cuts = np.unique(pooled[-np.geomspace(2, pooled.size / 2, _LENGTHS).astype(int)])
     hits = np.array([ties - np.searchsorted(row, cuts) for row in np.sort(scores, axis=1)])
-    roots = signed_root_deviance(hits, ties, hits.mean(axis=0) / ties)
+    return _standardised(hits, ties)
+
+
+def _standardised(hits: np.ndarray, tries: np.ndarray | int) -> np.ndarray:
+    """Each row's largest z-score, from its hits at each cut."""
+    rows, roots = len(hits), signed_root_deviance(hits, tries, hits.mean(axis=0) / tries)
     # Ties that share a user come in bunches, so each row is standardised by the others.
     means = (roots.sum(axis=0) - roots) / (rows - 1)
     variances = ((roots**2).sum(axis=0) - roots**2) / (rows - 1) - means**2
@@ -115,13 +147,11 @@ class Places:
         ties = np.bincount(self._ties, tie_weights)
         return _curve(ties, np.bincount(self._others, other_weights, 2 * len(ties) + 1))
 
-    def curves(
-        self, ties: Pairs, others: Pairs, other_weights: np.ndarray, copies: np.ndarray
-    ) -> Iterator[Curve]:
+    def curves(self, ties: Weighted, others: Weighted, copies: np.ndarray) -> Iterator[Curve]:
         """The curve for each column of `copies`, in which every user appears that often."""
         levels = int(self._ties.max()) + 1
-        found = _resampled_sums(self._ties, levels, ties, np.ones(len(self._ties)), copies)
-        slots = _resampled_sums(self._others, 2 * levels + 1, others, other_weights, copies)
+        found = _resampled_sums(self._ties, levels, *ties, copies)
+        slots = _resampled_sums(self._others, 2 * levels + 1, *others, copies)
         return map(_curve, found, slots)
 
 
@@ -134,17 +164,20 @@ class StratifiedSample:
     others: Pairs
     other_weights: np.ndarray  # how many non-ties each stands for
     wins: np.ndarray  # of each true tie against its activity-matched non-tie
+    thinned: Weighted | None = None  # the ties in `places`, if they are not all
 
     def measure(self, copies: np.ndarray) -> Iterator[np.ndarray]:
         """The metrics for each column of users' `copies` that leaves something to rank."""
-        scope, source = self.scope, self.scope.matched_to
+        scope = self.scope
         # A tie's matches come and go with it, so they are added up first.
-        won, held = (1.0 * np.bincount(source, one, scope.tie_count) for one in (self.wins, None))
-        together = np.zeros(scope.tie_count, int)
+        matched, source = np.unique(scope.matched_to, return_inverse=True)
+        ends, together = (scope.ties[0][matched], scope.ties[1][matched]), np.zeros_like(matched)
         tallies = [
-            _resampled_sums(together, 1, scope.ties, one, copies)[:, 0] for one in (won, held)
+            _resampled_sums(together, 1, ends, 1.0 * np.bincount(source, one), copies)[:, 0]
+            for one in (self.wins, None)
         ]
-        curves = self.places.curves(scope.ties, self.others, self.other_weights, copies)
+        ties = self.thinned or (scope.ties, np.ones(scope.tie_count))
+        curves = self.places.curves(ties, (self.others, self.other_weights), copies)
         for curve, wins, matches in zip(curves, *tallies, strict=True):
             if curve.ties.any() and curve.non_ties:
                 yield measure(curve, wins / matches if matches else np.nan, scope.guesses)

@@ -25,10 +25,10 @@ def picked_out(records: Records, seed: int) -> dict[str, Any]:
     """
     random = np.random.default_rng(seed)
     users = random.permutation(np.unique(records.rows))[:_SAMPLED_USERS]
-    records = records.canonical()
+    theirs = records.take(np.isin(records.rows, users, kind="table")).canonical()
+    known = [_known_records(theirs, users, count, seed) for count in KNOWN_RECORDS]
 
     def shares(unit: str | None) -> list[float]:
-        known = (_known_records(records, users, count, seed) for count in KNOWN_RECORDS)
         return [float((_only_match(one, records, unit)[users] >= 0).mean()) for one in known]
 
     return {
@@ -135,6 +135,7 @@ def _matches(
     known: Records, among: Records, unit: str | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """In blocks, users of `known` beside each user of `among` who has all their records."""
+    among = among.take(np.isin(among.columns, known.columns, kind="table"))
     keys = np.concatenate([_keys(known, unit), _keys(among, unit)])
     distinct, codes = np.unique(keys, return_inverse=True)
 

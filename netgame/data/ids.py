@@ -3,6 +3,7 @@
 Inputs are matched by id, so this also refuses two lists of ids that cannot be meant to match.
 """
 
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from netgame.data.arrays import as_column
 from netgame.errors import InputError
 
 _LEAST_SHARED = 0.05  # of the shorter list; below it two lists "share almost no ids"
+_ORDERS: dict[int, np.ndarray] = {}  # by the id() of a list of ids, for as long as that lives
 
 
 def as_ids(values: Iterable[Any] | None, kind: str, count: int | None = None) -> pd.Index:
@@ -78,8 +80,11 @@ def mixes_kinds(values: Any) -> bool:
 
 def canonical_order(ids: pd.Index) -> np.ndarray:
     """The positions that sort ids: whole numbers by value, then the rest as text."""
-    ranks = pd.Index(_sorted(set(ids)), dtype=object).get_indexer(ids)
-    return np.argsort(ranks, kind="stable")
+    if id(ids) not in _ORDERS:  # a million ids take seconds, and an audit asks dozens of times
+        ranks = pd.Index(_sorted(dict.fromkeys(ids)), dtype=object).get_indexer(ids)
+        _ORDERS[id(ids)] = np.argsort(ranks, kind="stable")
+        weakref.finalize(ids, _ORDERS.pop, id(ids), None)
+    return _ORDERS[id(ids)].copy()
 
 
 def locate(wanted: Iterable[Any], among: pd.Index, kind: str, where: str) -> np.ndarray:

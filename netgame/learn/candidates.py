@@ -269,7 +269,7 @@ def _nearest(rows: np.ndarray, length_cost: float) -> Pairs:
 
 def _through_items(rows: sparse.csr_array, progress: Progress) -> Iterator[Pairs]:
     """Each user's best matches on shared items, a popular item counting within small groups."""
-    holders = _grouped_holders(rows)
+    holders = grouped_holders(rows, int(_PRODUCTS_PER_ENTRY * _effort(rows.shape[0])))
     held = sparse.csr_array(holders.T)
     size = rows.shape[0]
     work = np.bincount(entry_rows(held), np.diff(holders.indptr)[held.indices], size)
@@ -281,11 +281,11 @@ def _through_items(rows: sparse.csr_array, progress: Progress) -> Iterator[Pairs
         yield start + i, j
 
 
-def _grouped_holders(rows: sparse.csr_array) -> sparse.csr_array:
-    """Items × users, each item cut into groups so small that all products take linear time."""
+def grouped_holders(rows: sparse.csr_array, products: int) -> sparse.csr_array:
+    """Items × users, each item cut into groups so small that an entry has about `products`."""
     holders = sparse.csr_array(rows.T)
     counts = np.diff(holders.indptr).astype(np.int64)
-    largest = products = int(_PRODUCTS_PER_ENTRY * _effort(rows.shape[0]))
+    largest = products
     while largest < counts.max():
         wider = largest + largest // 8
         if counts @ np.minimum(counts, wider) > products * holders.nnz:

@@ -79,6 +79,17 @@ class ProductScorer(BlockScorer):
                 block -= np.outer(self._offset[start : start + len(block)], self._offset[columns])
             yield start, np.round(block, _DECIMALS, out=block)
 
+    @property
+    def columns(self) -> list[Any]:
+        """F's popular columns, which are dense, and its others."""
+        return self._products.parts
+
+    def among(self, users: np.ndarray) -> "ProductScorer":
+        """The scores between these users, by their place among them."""
+        dense, rest = (part[users] for part in self.columns)
+        rows = sparse.hstack([dense, rest], format="csr") if rest.nnz else dense
+        return ProductScorer(rows, None if self._offset is None else self._offset[users])
+
     def reaching(self, start: int, stop: int, floor: float) -> Pairs | None:
         """A few pairs (i < j) of these rows, among them all that score `floor`; else None.
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import netgame as ng
-from netgame.audit import evaluate as large, exposure
+from netgame.audit import evaluate as large, exposure, shortlist as search
 from netgame.audit.evaluate import evaluate
 from netgame.audit.scope import Scope
 from netgame.data.ranking import MatrixScorer, TopList, fill
@@ -37,7 +37,7 @@ def force(patch):
     patch.setattr(large, "_TOP_LIST", 10_000)
     patch.setattr(large, "_SAMPLED_NON_TIES", 30_000)
     patch.setattr(exposure, "_SAMPLED_USERS", 200)
-    patch.setattr(large, "_PROMISING_USERS", 60)
+    patch.setattr(search, "_PROMISING_USERS", 60)
     patch.setattr("netgame.data.ranking.BLOCK_CELLS", 20_000)
 
 

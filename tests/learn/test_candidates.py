@@ -102,7 +102,7 @@ def test_twins_are_found_when_every_item_is_popular(storage):
 def test_an_item_that_everyone_has_leaves_the_work_linear():
     rare = sparse.random_array((5000, 5000), density=0.001, rng=0)
     rows = sparse.csr_array(sparse.hstack([rare, np.ones((5000, 1))]))
-    groups = np.diff(candidates._grouped_holders(rows).indptr)
+    groups = np.diff(candidates.grouped_holders(rows, 40).indptr)
     assert groups.sum() == rows.nnz
     assert groups @ groups <= 120 * rows.nnz
 
