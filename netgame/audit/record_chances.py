@@ -18,10 +18,10 @@ from netgame.data.condensed import Condensed
 from netgame.data.ranking import Scorer
 from netgame.learn.scores import (
     PRECOMPUTED_UP_TO,
-    BlockScorer,
-    RowProducts,
+    ProductScorer,
     reciprocal,
     scale_columns,
+    scale_rows,
 )
 from netgame.limits import memory_budget, row_blocks
 
@@ -231,7 +231,7 @@ def soft_overlap(chances: Any, beyond: str | None) -> Scorer:
     else:
         weights, power = np.log(holders + 2) ** -0.5, 0.0
         shares = np.full(users, 1 / users if beyond else 0.0)
-    scorer = CentredProducts(scale_columns(chances, weights), shares, holders * weights, power)
+    scorer = _centred_products(scale_columns(chances, weights), shares, holders * weights, power)
     return scorer if sparse.issparse(chances) else precomputed_products(scorer, users)
 
 
@@ -241,27 +241,22 @@ def precomputed_products(scorer: Scorer, users: int) -> Scorer:
     return Condensed.of(scorer, users, np.float32) if fits and users <= _MOST_USERS else scorer
 
 
-class CentredProducts(BlockScorer):
+def _centred_products(
+    features: Any, shares: np.ndarray, means: np.ndarray, power: float
+) -> ProductScorer:
     """Inner products of the rows of F − a·mᵀ, each divided by (its squared length)^`power`.
 
-    F is never centred in place, so it may be sparse.
+    F may be sparse, so it is never centred in place. Only each row's part along m changes: the
+    offset takes the old part away, and a further column holds the new one.
     """
-
-    def __init__(self, features: Any, shares: np.ndarray, means: np.ndarray, power: float) -> None:
-        self._products, self._shares = RowProducts(features), shares
-        along = features @ means.astype(features.dtype)
-        self._cross = along - shares * (means @ means) / 2
-        squares = (features * features).sum(axis=1) - 2 * shares * self._cross
-        # The lower limit keeps a user with next to no records from matching everyone.
-        self._scales = reciprocal(np.maximum(squares, np.median(squares) / 4)) ** power
-
-    def _block(self, start: int, stop: int, first: int) -> np.ndarray:
-        block = self._products.rows(start, stop, first)
-        block -= np.outer(self._shares[start:stop], self._cross[first:])
-        block -= np.outer(self._cross[start:stop], self._shares[first:])
-        return np.asarray(block * np.outer(self._scales[start:stop], self._scales[first:]))
-
-    def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        centring = self._shares[i] * self._cross[j] + self._shares[j] * self._cross[i]
-        products = self._products.pairs(i, j) - centring
-        return np.asarray(products * (self._scales[i] * self._scales[j]))
+    length = float(np.linalg.norm(means)) or 1.0
+    before = features @ (means / length).astype(features.dtype)
+    after = (before - shares * length).astype(features.dtype)
+    squares = (features * features).sum(axis=1) - before**2 + after**2
+    # The lower limit keeps a user with next to no records from matching everyone.
+    scales = reciprocal(np.maximum(squares, np.median(squares) / 4)) ** power
+    if not shares.any():
+        return ProductScorer(scale_rows(features, scales))
+    parts = [features, after[:, None]]
+    rows = sparse.hstack(parts, format="csr") if sparse.issparse(features) else np.hstack(parts)
+    return ProductScorer(scale_rows(rows, scales), offset=before * scales)
