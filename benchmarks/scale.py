@@ -24,6 +24,8 @@ JOBS = {
     "identify-game": "identify game/actions.csv --known-benefits p.txt --known-subgraph s.txt",
     "fit": "fit site/actions.csv site/friends.csv --transform log1p --out fitted",
     "key-players": "key-players game --out players.csv",
+    "audit": "audit site/actions.csv --truth site/friends.csv --out audited",
+    "tradeoff": "tradeoff site/actions.csv --truth site/friends.csv --out compared",
     "intervene": "intervene game --budget 1",
 }
 SIZES = (500, 1000, 2000, 4000, 5000, 10_000, 20_000, 50_000)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from netgame.audit.attacks import Attacker
 from netgame.audit.calibrated import Calibrated
+from netgame.audit.core import is_costly
 from netgame.audit.inputs import View
 from netgame.audit.panel import jobs_for, needs_of, unmet
 from netgame.data.records import Records
@@ -22,7 +23,6 @@ from netgame.learn.timed import SameMonths
 
 Touches = Callable[[Any], bool]  # whether a change can alter an estimator's scores
 
-_LARGE_RERUNS = 2
 _CONTENDING = 0.5  # of the best precision
 
 
@@ -77,7 +77,7 @@ def _rerun(
 
     Those that the change does not touch keep their figure. If the table stays the same, a fixed sum
     of features that was far behind is left to the calibrated attacker, which weighs those anew. On
-    a large table, where each run is a pass over all pairs, only the leading ones are run again.
+    a large table only the best simple method and the best costly one are run again.
     """
     board, earlier, was = attacker.board, attacker.board.precisions, before.records
     if was is not None and was.columns is records.columns and was.values is records.values:
@@ -96,7 +96,8 @@ def _rerun(
         sums = {name for name in touched if isinstance(tried[name], Ensemble | FeatureSum)}
         touched = [name for name in touched if name not in sums or earlier.get(name, 1) >= least]
     if board.sampled is not None:
-        touched = sorted(touched, key=lambda name: -earlier.get(name, 0))[:_LARGE_RERUNS]
+        ranked = sorted(touched, key=lambda name: -earlier.get(name, 0))
+        touched = sorted({is_costly(tried[name]): name for name in reversed(ranked)}.values())
     found = (
         {name: earlier[name] for name in untouched if name in earlier}
         | attacker.precisions(workspace, {name: tried[name] for name in touched}, board.everyone)
