@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pandas as pd
 import pytest
 
 from tests.contract.reference import commands
@@ -29,35 +30,68 @@ def command_lines(page):
     return [line for line in lines if line.startswith("netgame ")]
 
 
-def test_the_researchers_walks():
+def run_commands(netgame, page):
+    """Runs a page's commands in order, and returns all that they printed."""
+    printed = ""
+    for line in command_lines(page):
+        outcome = netgame(*shlex.split(line, comments=True)[1:])
+        assert outcome.code == 0, f"{line}\n{outcome.err}"
+        printed += outcome.err + outcome.out
+    return printed
+
+
+def test_the_researchers_tutorial():
     names = run_python("docs/tutorials/researcher.md")
+    assert names["right"] >= 15
+    assert not names["found"].identifiable
+    assert names["found"].target(names["public"])["identifiable"]
     assert names["fit"].interval[0] < names["beta"] < names["fit"].interval[1]
-    assert run_python("docs/index.md")["efforts"].shape == (34, 200)
+    assert set(names["players"].user[:2]) == {"0", "33"}
 
 
 def test_the_audit_of_a_poor_generator(netgame):
     assert run_python("docs/tasks/synthetic-audit.md")["audit"].has_copies
 
 
-def test_from_a_frame_to_a_statement_in_ten_lines(netgame, seeded_noise):
+def test_from_a_frame_to_a_statement_in_ten_lines(netgame):
     names = run_python("docs/tasks/python.md")
     assert len(blocks("docs/tasks/python.md", "python")[1].splitlines()) <= 10
     assert names["saved"].card.sha256 in Path("statement/statement.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(
-    ("pages", "report"),
-    [
-        (["README.md", "docs/index.md", "docs/tutorials/privacy-officer.md"], "after"),
-        (["docs/tutorials/yelp-download.md"], "pa-audit"),
-    ],
-    ids=["officer", "yelp"],
-)
-def test_the_command_line_walks(netgame, seeded_noise, quick_fits, pages, report):
-    for line in dict.fromkeys(line for page in pages for line in command_lines(page)):
-        outcome = netgame(*shlex.split(line)[1:])
-        assert outcome.code == 0, f"{line}\n{outcome.err}"
-    assert "best guesses" in Path(report, "report.html").read_text(encoding="utf-8")
+def test_the_privacy_officers_tutorial(netgame, quick_fits):
+    page = "docs/tutorials/privacy-officer.md"
+    run_python(page)
+    printed = run_commands(netgame, page)
+    assert "Leak found: severe" in printed
+    assert "Useful for: counts" in printed
+    assert re.search("Useful for: .*times", printed)
+    first, again = (Path(f"partner-{run}/release.csv") for run in ["february", "again"])
+    assert first.read_bytes() == again.read_bytes()
+    assert netgame("ledger", "show", "budget.json", "--json").json["spent"]["epsilon"] == 7
+
+    areas = pd.read_csv("venues.csv", index_col="venue").area
+    real, made_up = (
+        pd.to_datetime(visits.time).dt.hour.groupby(visits.item.map(areas)).mean()
+        for visits in map(pd.read_csv, ["february.csv", "lab-february/release.csv"])
+    )
+    assert (real - made_up).abs().mean() < (real - real.mean()).abs().mean() / 2
+
+
+def test_the_yelp_tutorial(netgame):
+    printed = run_commands(netgame, "docs/tutorials/yelp-download.md")
+    assert "Leak found" in printed
+    assert Path("ties.png").exists()
+
+
+def test_the_readme(netgame):
+    assert "seq 0 9 > known.txt" in blocks("README.md", "sh")[1]
+    Path("known.txt").write_text("".join(f"{user}\n" for user in range(10)), encoding="utf-8")
+    printed = run_commands(netgame, "README.md")
+    precision, chance = re.search(r"precision of (.*)%, where chance gives (.*)%", printed).groups()
+    assert float(precision) > 4 * float(chance)
+    assert re.search("Provable: [1-9]", printed)
+    assert int(re.search(r"It has (\d+)% of the error", printed)[1]) < 75
 
 
 def test_every_command_in_the_manual_has_its_flags():
