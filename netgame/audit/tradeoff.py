@@ -65,7 +65,7 @@ _ON_A_SAMPLE = (
     "users is safe."
 )
 _LESS_USE = (
-    "Their noise does not grow with the table, so a release of the whole table will be more "
+    "Their noise does not grow with the table, so a release of the whole table should be more "
     "useful than measured here, and a smaller epsilon may do."
 )
 _ENOUGH_TESTED = 300  # users

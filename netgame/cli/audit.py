@@ -43,6 +43,10 @@ _NO_SAMPLE = (
     "guarantee holds without an audit, and `netgame tradeoff TABLE --formal` measures the "
     "mechanism's utility on a sample."
 )
+_FEWER_PEOPLE = (
+    "Only a single table of records, without a card, is sampled. Otherwise keep a random share of "
+    "the people in the original, and release and audit those."
+)
 _CHOICES = {
     "best_formal": "Best with a guarantee",
     "best_empirical": "Best without a guarantee",
@@ -172,6 +176,7 @@ def audit(
         return
     refuse_flags("without --synthetic", holdout=holdout)
     from netgame.audit.files import card_beside, read_other, read_published, released_file
+    from netgame.io.content import if_too_large
     from netgame.privacy.pseudonyms import read_key
     from netgame.privacy.publish import read_card
     from netgame.privacy.registry import require_auditable
@@ -226,12 +231,13 @@ def audit(
     read = partial(table.read_or_sample, room=_SAMPLE_TO_AUDIT, ties=ties, seed=judging.seed)
     if is_release or also or key:  # which are compared with other files, person by person
         read = partial((TableFlags() if is_release else table).read_logged)
-    published = read_published(
-        actions, stated, partial(read, extra=context or (), keeps_spare=True)
-    )
-    others = [read_other(path, TableFlags().read_logged) for path in also or ()]
     is_formal = stated is not None and stated.formal  # and so was made without faulty records
-    before = table.read_logged(original, drops_faults=is_formal) if original else None
+    with if_too_large(_FEWER_PEOPLE):
+        published = read_published(
+            actions, stated, partial(read, extra=context or (), keeps_spare=True)
+        )
+        others = [read_other(path, TableFlags().read_logged) for path in also or ()]
+        before = table.read_logged(original, drops_faults=is_formal) if original else None
     published, ties, before = judging.named(published, ties, before)
     how = {"card": stated, "original": before, "key": read_key(key) if key else None}
     how |= chosen | {"repeats": table.repeats}
