@@ -171,7 +171,7 @@ class _Part:
     hints: Mapping[str, Any] = field(default_factory=dict)  # that follow from the kind of input
     may_split: bool = False  # whether a strict reading may leave its records in parts on disk
 
-    def read(self, check: Callable[[Any], None] | None = None, **hints: Any) -> Any:
+    def read(self, check: Callable[[Any], None] | None = None, /, **hints: Any) -> Any:
         """Its content. A table is read as records if the hints say whether times are wanted.
 
         `check` is called before a large table is split.
