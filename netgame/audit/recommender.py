@@ -22,6 +22,7 @@ _ENOUGH_LISTS = 3000  # in one test; with many users, fewer of the parts get the
 _RIDGES = (0.01, 0.07, 0.5)  # for each user
 _BLENDS = (0.0, 0.1, 0.3, 1.0, 3.0, 1e3)
 _RESAMPLES = 200
+_DENSE_SPEED = 300  # products of dense cells in the time of one sparse product
 _STRIP = 128  # rows that are transposed at once
 
 
@@ -66,7 +67,7 @@ class RecommenderTest:
         if not len(used := np.flatnonzero(holders)):
             return np.zeros((len(_RIDGES) * len(_BLENDS), self._count))
         rows, people = rows[:, used], np.count_nonzero(np.diff(rows.indptr))
-        together = (rows.T @ rows).toarray(order="C") / np.float32(people)
+        together = _together(rows) / np.float32(people)
         popularity = (holders[used] / people).astype(np.float32)
         shown, hidden, recalls = self._shown[:, used], self._hidden[:, used].nonzero(), []
         for ridge in _RIDGES:
@@ -133,6 +134,15 @@ def holders_of(table: Any) -> np.ndarray:
     if sparse.issparse(table):
         return np.bincount(table.indices, minlength=table.shape[1])
     return np.asarray(table.sum(axis=0, dtype=np.float64))
+
+
+def _together(rows: sparse.csr_array) -> np.ndarray:
+    """How many users have each two items. Noise can make rows so long that dense is quicker."""
+    sparse_work = np.square(np.diff(rows.indptr), dtype=float).sum()
+    if _DENSE_SPEED * sparse_work < rows.shape[0] * rows.shape[1] ** 2:
+        return np.asarray((rows.T @ rows).toarray(order="C"))
+    blocks = (rows[start:stop].toarray() for start, stop in row_blocks(*rows.shape))
+    return np.asarray(sum(block.T @ block for block in blocks))
 
 
 def _inverse(together: np.ndarray, ridge: float) -> np.ndarray:

@@ -165,10 +165,10 @@ class UtilityEvaluator:
         users, is_in = table.users, ~table.users.isin(left_out)
         found: dict[str, Any] = dict.fromkeys((*_ERRORS, "true_author_share")) | {"rows": 0.0}
         if isinstance(release, pd.DataFrame):
-            counts, after = counts_of(release).reindex(table.items, fill_value=0).to_numpy(), None
+            counts, rows = counts_of(release).reindex(table.items, fill_value=0).to_numpy(), None
         elif is_made_up:
-            after = self._on_own_items(release)
-            counts = holders_of(after)
+            rows = self._on_own_items(release)
+            counts = holders_of(rows)
         else:
             shown = as_actions(release)
             if isinstance(release, Records):  # which are never on another scale
@@ -178,15 +178,15 @@ class UtilityEvaluator:
             items = table.items.union(shown.items, sort=False)
             before = _placed(table.select(table.users[is_in]), users, items, absent, self._unit)
             after = _placed(shown, users, items, absent, self._unit)
-            errors, found["rows"] = _errors_and_row_score(after, before)
+            rows = _likely_records(after) if sparse.issparse(before) else after
+            errors, found["rows"] = _errors_and_row_score(after, rows, before)
             found |= errors
             if isinstance(release, Records):  # merging would lose records that met under one user
                 found["item_total_error"] = self._total_error(release, items, is_in)
-            after = _likely_records(after) if sparse.issparse(before) else after
-            counts = holders_of(after)[: table.shape[1]]
+            counts = holders_of(rows)[: table.shape[1]]
         overlap, chance = _popular_overlap(counts, holders_of(self._before[is_in]), self._popular)
         totals = (overlap - chance) / (1 - chance) if chance < 1 else None
-        return found | {"popular_overlap": overlap, "totals": totals}, after, users
+        return found | {"popular_overlap": overlap, "totals": totals}, rows, users
 
     def _record(
         self,
@@ -311,8 +311,10 @@ def use_over_draws(scores: list[Any]) -> dict[str, Any]:
     return _use(score, [score - margin_of(scores), score + margin_of(scores)])
 
 
-def _errors_and_row_score(after: Any, before: Any) -> tuple[dict[str, Any], float | None]:
-    """The errors of a placed release, and its score for looking up a user's own row."""
+def _errors_and_row_score(
+    after: Any, records: Any, before: Any
+) -> tuple[dict[str, Any], float | None]:
+    """The errors of a placed release, and how well its likely `records` give a user's own row."""
     true_totals, cell_error = _totals(before, 0), _cell_error(after, before)
     errors = {
         "cell_error": cell_error,
@@ -325,7 +327,6 @@ def _errors_and_row_score(after: Any, before: Any) -> tuple[dict[str, Any], floa
         baseline = _cell_error(np.broadcast_to(true_totals / len(before), before.shape), before)
         return errors, 1 - cell_error / baseline if baseline and cell_error is not None else None
 
-    records = _likely_records(after)
     shown, true = (with_data(one, np.ones(one.nnz)) for one in (records, before))
     kept = shown.multiply(true).nnz
     errors["item_mean_error"] = _item_mean_error(records, before)

@@ -136,7 +136,11 @@ def test_tested_users_are_not_trained_on():
     assert measure(private, private)["recommender"]["release"] == 0
 
 
-def test_recall_equals_a_ridge_regression_of_each_item_on_the_others(stars, monkeypatch):
+@pytest.mark.parametrize("dense_speed", [0, np.inf], ids=["sparse", "dense"])
+def test_recall_equals_a_ridge_regression_of_each_item_on_the_others(
+    stars, monkeypatch, dense_speed
+):
+    monkeypatch.setattr(recommender, "_DENSE_SPEED", dense_speed)
     monkeypatch.setattr(recommender, "_RIDGES", (0.07,))
     monkeypatch.setattr(recommender, "_BLENDS", (0.0,))
     test = recommender.RecommenderTest(

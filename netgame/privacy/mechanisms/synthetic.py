@@ -376,20 +376,26 @@ class _Fit:
         """With R the residual less a row's own term, swap each of its items in turn for the j that
         maximises R_jj/2 + Σ R_ij over its other items i."""
         residual, before, used = self.residual, held.copy(), _in_use(sizes)
+        terms = (self.weight / sizes).astype(np.float32)[:, None]
+        starts = np.arange(len(sizes)) * len(residual)  # of each row's cells
         own = np.zeros((len(sizes), len(residual)), np.float32)  # the row's term, at its items
-        own[np.nonzero(used)[0], held[used]] = np.repeat(self.weight / sizes, sizes)
-        has = (own > 0).astype(np.float32)
-        gains = residual.diagonal() / 2 + sparse.csr_array(has) @ residual
-        gains += own * (sizes[:, None] + 0.5).astype(np.float32)
-        taken = np.where(own > 0, np.float32(np.inf), np.float32(0))
-        for place in range(held.shape[1]):
-            first = int(np.searchsorted(sizes, place, side="right"))  # shorter rows are done
-            rows, old = np.arange(first, len(sizes)), held[first:, place]
-            gains[first:] -= residual[old] + own[first:] * has[rows, old, None]
-            taken[rows, old] = 0
-            new = held[first:, place] = (gains[first:] - taken[first:]).argmax(axis=1)
-            gains[first:] += residual[new] + own[first:] * has[rows, new, None]
-            taken[rows, new] = np.inf
+        own.put((starts[:, None] + held)[used], terms.repeat(sizes))
+        has = own > 0
+        gains = residual.diagonal() / 2 + own * (sizes[:, None] + 0.5).astype(np.float32)
+        firsts = sizes.searchsorted(np.arange(held.shape[1]), "right").tolist()  # long enough rows
+        for first, items in zip(firsts, held.T, strict=True):
+            gains[first:] += residual.take(items[first:], axis=0)
+        taken = np.where(has, np.float32(np.inf), np.float32(0))
+        for first, items in zip(firsts, held.T, strict=True):
+            active, cells, chosen = gains[first:], starts[first:], items[first:]
+            active -= residual.take(chosen, axis=0)
+            active -= own[first:]
+            taken.put(cells + chosen, 0)
+            chosen[:] = (active - taken[first:]).argmax(axis=1)
+            cells = cells + chosen
+            active += residual.take(chosen, axis=0)
+            np.add(active, own[first:], out=active, where=has.take(cells)[:, None])
+            taken.put(cells, np.inf)
         self.add(before, sizes, 1)
         self.add(held, sizes, -1)
 
