@@ -284,7 +284,8 @@ def _long_rows(
 ) -> tuple[dict[int, list[str]], int]:
     """The rows that start with an open quote, each up to the line that properly closes it; and the
     number of lines that belong to whole rows."""
-    rows, done = {}, 0
+    rows: dict[int, list[str]] = {}
+    done = 0
     for start in opened.tolist():
         if start >= done:
             below = (lines[n].as_py().rstrip(" ") + "\n" for n in range(start, len(lines)))
