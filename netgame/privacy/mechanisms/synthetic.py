@@ -346,7 +346,7 @@ def made_up_rows(
         batches.append((np.argsort(race, axis=1)[:, : own[-1]].copy(), own))
         fit.add(*batches[-1], -1)
         progress(_FITTING, len(batches), steps)
-    order = np.concatenate([random.permutation(len(batches)) for _ in range(_SWEEPS)])
+    order = [number for _ in range(_SWEEPS) for number in random.permutation(len(batches))]
     for done, number in enumerate(order, len(batches) + 1):
         fit.improve(*batches[number])
         progress(_FITTING, done, steps)
