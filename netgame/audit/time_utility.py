@@ -72,11 +72,10 @@ class TimeEvaluator:
 
 def times_in_words(times: dict[str, float]) -> str:
     """A record's "times" as a sentence."""
-    names = {"rhythm": "the rhythm of the week", "trend": "the trend"}
+    names = {"rhythm": "the weekly rhythm", "trend": "the trend"}
     parts = (
-        f"{name} is {times[key]:.0%} off, and that of evenly spread times "
-        f"{times[key + '_baseline']:.0%}"
+        f"{times[key]:.0%} for {name} (baseline: {times[key + '_baseline']:.0%})"
         for key, name in names.items()
         if key in times
     )
-    return f"In total variation, {'; '.join(parts)}."
+    return f"The share of records that would have to move in time is {', and '.join(parts)}."

@@ -519,6 +519,10 @@ def _describe_without_ties(record: dict[str, Any], out: Path) -> str:
     lines = [f"{record['headline']}.", "", *record["findings"], "", *_findings(record)]
     if record["utility"]:
         lines.append(_uses(record["utility"]))
+    lines.append(
+        "This audit cannot show that the table is safe to share. To find a release with a "
+        "guarantee, which needs no list of ties, run netgame tradeoff --formal on the original."
+    )
     return "\n".join([*lines, _wrote(out, "audit.json")])
 
 

@@ -283,7 +283,7 @@ def _dry_run(
     flags: ReleaseFlags,
     options: dict[str, Any],
 ) -> None:
-    """Print every mechanism for this input, each with a command that runs, and how to read it."""
+    """Print the mechanisms for this input, each with a command that runs, and how to read it."""
     from netgame.privacy.ledger import Ledger
     from netgame.privacy.mechanism import command_line
     from netgame.privacy.preview import ledger_answer, preview, recommendation
@@ -322,6 +322,10 @@ def _dry_run(
     record["input_reading"] = reading
     if settings is not None and (settings.unit or settings.tau or settings.name != "direct"):
         record = plan_release(settings, facts).card.to_record() | record
+    if settings is not None and not advice:  # a game's advice refers to all the options
+        choices = [one for one in choices if one["mechanism"] == settings.name]
+        needs_ids &= any(one.get("formal", True) and one["unit"] != "person" for one in choices)
+        advice = "\n\nLeave out --mechanism to compare the others."
     text = describe_preview(choices, needs_ids) + advice + describe_reading(reading)
     show_result(flags.as_json, record, text)
 

@@ -203,7 +203,7 @@ def _count_baselines(truth: np.ndarray, total: float, items: np.ndarray) -> dict
         return {}
     shapes = {"constant": np.ones(len(truth))}
     if np.ptp(items):
-        shapes["multiple of each row's number of items"] = items
+        shapes["guess in proportion to the number of listed items"] = items
     errors = {}
     for name, shape in shapes.items():
         level = np.quantile(truth / shape, 0.5, weights=shape, method="inverted_cdf")
@@ -224,10 +224,11 @@ def tell_count_accuracy(
     _tell_verdict(errors, _OF_COUNTS, useful_below=_USEFUL_COUNTS)
     if not len(released):
         return
+    rowless = f", of which {1 - found['held']:.1%} has no row" if truth.sum() < total else ""
     log.info(
-        f"For you only: its rows hold {found['held']:.1%} of the true total, "
-        f"{truth.mean():,.1f} on average. Their intervals are {found['width']:,.0f} wide on "
-        f"average, and {found['covered']:.0%} of them hold the true count."
+        f"For you only: the counts add up to {released['count'].sum() / total:.0%} of the true "
+        f"total{rowless}. On average a true count is {truth.mean():,.1f} and its interval is "
+        f"{found['width']:,.0f} wide; {found['covered']:.0%} of the intervals hold the true count."
     )
     above = int(np.sum(truth > released["count_high"] + 2 * (found["width"] + 1)))
     if above:

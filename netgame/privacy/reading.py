@@ -27,9 +27,10 @@ if TYPE_CHECKING:
     from netgame.game.game import QuadraticGame
 
 _OPENED = (
-    "That the input could be opened: it fits in memory, is a well-formed file with records, and "
-    "has no quote that leaves open where one ends. Unless a flag says otherwise, a first line of "
-    "column names is its header. A faulty record is dropped by itself, and nothing here shows that."
+    "The fact that the input file could be read: it fits in memory, is well formed, has records, "
+    "and has no unclosed quote that hides where one ends. A first line of column names counts as "
+    "its header, unless a flag says otherwise. Nothing here shows whether any faulty record was "
+    "dropped."
 )
 _MULTILINE = (
     "A record with a quote that is not closed. The owner said that a program wrote every quote, "

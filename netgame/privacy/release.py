@@ -401,8 +401,8 @@ def _tell_size(made: Release) -> None:
     elif isinstance(released, pd.DataFrame) and card.input == "game":
         count, held = len(released), f"{', '.join(released['statistic'])}, with 95% intervals"
     elif isinstance(released, pd.DataFrame) and card.counted_by:
-        sizes = (f"{released[key].nunique():,} by {key}" for key in card.counted_by)
-        count, held = len(released), f"{len(released):,} counts: {', '.join(sizes)}"
+        sizes = (f"{key} ({released[key].nunique():,})" for key in card.counted_by)
+        count, held = len(released), f"{len(released):,} counts, by {' and '.join(sizes)}"
     elif isinstance(released, pd.DataFrame):
         count = len(released)
         held = f"{count:,} rows of totals, for {_items(released['item'].nunique(), card)}"

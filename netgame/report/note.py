@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from netgame.feedback import quietly
 from netgame.privacy.attacker import bound_of_releases
 from netgame.privacy.card import Card, correction_of
+from netgame.privacy.mechanisms.keys import TIME_UNITS
 from netgame.privacy.registry import offered
 
 WEAK_FROM = 0.99  # of right answers
 _WIDTH = 78
 _TOO_FEW = "With under 1,000 / epsilon people, much of it is noise."
+_CLOCK = " Times are in UTC, or on the source's own clock if it named no time zone."
 
 
 class Purpose(NamedTuple):
@@ -205,7 +207,7 @@ def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Pu
             f"by their {group} and a rough popularity, and some may have no real user."
         )
     if step := settings.get("time_step"):
-        holds += f" They have repeats, and times by the {step} in UTC."
+        holds += f" They have repeats, and times by the {step}.{_CLOCK}"
         made_for += " Also seeing when people as a whole are active."
         not_for += " Nor for sequences, sessions or how long users stay: each time is drawn alone."
     if "first_day" in settings:
@@ -219,7 +221,10 @@ def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
     holds = f"Noisy counts of {settings['count']} by {', '.join(keys)}, with 95% intervals."
     if "first_day" in settings:
         holds += f" They cover {settings['first_day']} to {settings['last_day']}."
-    holds += " Any times are in UTC, and a week is named by its Monday."
+    if "week" in keys:
+        holds += " A week is named by its Monday."
+    if "first_day" in settings or set(keys) & set(TIME_UNITS):
+        holds += _CLOCK
     not_for = "Anything about one user or tie, or differences that are smaller than the intervals."
     if len(keys) > 1:
         not_for += (

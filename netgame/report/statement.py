@@ -240,8 +240,8 @@ def _parts(
             )
         if place not in found and is_auditable(card.input, card.mechanism):
             raise InputError(
-                f"A statement reports what an audit found. Audit the release in {folder}, and give "
-                f"the audit's folder with {option('audit')}."
+                f"A statement reports what an audit found. Audit the release in {folder} with its "
+                f"{option('original')}, and give the audit's folder with {option('audit')}."
             )
         verify_release(card, folder / str(card.file))
         taken = [one.charge for one in parts]

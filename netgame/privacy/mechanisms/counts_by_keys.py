@@ -43,9 +43,8 @@ _SHORTEST_RANGE = "1970-01-01", "1970-01-31"  # that could be chosen privately
 _WAY_OUT = f"A release can have {MOST_CELLS:,} counts, so fewer or coarser keys would cover more."
 _COUNTED = {
     "people": "Each count is of people, however many records each of them has there.",
-    "records": "Each count is of records. The intervals allow for as many records of one person in "
-    "one row as about 50 / epsilon people come near. With anyone far beyond that, a row's true "
-    "count can lie above its interval.",
+    "records": "Each count is of records. If a few people (under about 50 / epsilon) have far more "
+    "records in a row than anyone else, the row's true count can lie above its interval.",
 }
 
 
@@ -95,7 +94,7 @@ def _caveats(keys: Keys, count: str) -> list[str]:
         )
     if keys.period and not keys.days:
         counted += " The range was chosen privately, and quiet periods at its ends may be missing."
-    return [counted, "Whether the table has the columns that these keys need."]
+    return [counted, "The fact that the table has the columns that were counted by."]
 
 
 @dataclass(frozen=True, eq=False)

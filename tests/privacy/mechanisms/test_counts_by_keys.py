@@ -140,7 +140,7 @@ def test_counts_that_the_item_table_predicts_better_are_useless(caplog):
     made = ng.release(frame, totals("area", 1), item_table=venues).data
     true = venues.area.value_counts().sort_index().to_numpy()
     assert np.abs(made["count"] - true).sum() < np.abs(true - np.median(true)).sum() / 2
-    assert "number of items a tenth off, so it is useless" in caplog.text
+    assert "number of listed items a tenth off, so it is useless" in caplog.text
 
 
 @pytest.mark.parametrize("key", ["item", "joined"])
@@ -245,11 +245,16 @@ def test_from_a_settings_file_to_the_note(netgame, visits, format):
         "first-day = 2024-03-01\nlast-day = 2024-03-31"
     )
     words = ["release", "actions", "visits.csv", "--settings", "weekly.toml", "--format", format]
-    assert "--by area,week --count records" in netgame(*words, "--dry-run").out
-    assert netgame(*words, "--out", "weekly").code == 0
+    dry_run = netgame(*words, "--dry-run").out
+    assert "--by area,week --count records" in dry_run and "reassign" not in dry_run
+    told = netgame(*words, "--out", "weekly").err
     made, card = ng.read_release("weekly"), json.loads(Path("weekly/card.json").read_text())
     assert made.data.area.unique().tolist() == ["007", "", "=n", "empty"]
     assert made.data.week[:2].tolist() == ["2024-02-26", "2024-03-04"]
     assert len(card["settings"].pop("item_table")) == 64
     assert card["settings"] == {"by": "area,week", "count": "records", **MARCH}
-    assert "counts of records by area, week" in " ".join(recipient_note(card).split())
+    note = " ".join(recipient_note(card).split())
+    assert "counts of records by area, week" in note and "Monday" in note
+    in_march = pd.to_datetime(visits.time).dt.to_period("M") == "2024-03"
+    total = (in_march & visits.item.isin(VENUES.iloc[:, 0])).sum()
+    assert f"add up to {made.data['count'].sum() / total:.0%} of the true total" in told
