@@ -50,7 +50,7 @@ _OPTIONAL: dict[str, Any] = dict.fromkeys(
 _NO_AUDIT: dict[str, Any] = {
     "format": None,
     "leak_found": False,
-    "verdict": "Nothing was measured: no audit covers a release that names no real user.",
+    "verdict": "No audit was run. The release names no real user, and rests on its guarantee.",
 }
 
 
@@ -69,8 +69,8 @@ def write_statement(
 
     Args:
         release: The folder that holds a release and its card, or a list of such folders.
-        audit: The folder of an audit of each saved release, in any order. Only a release that no
-            audit covers, such as a made-up game, goes without.
+        audit: The folder of an audit of each saved release, in any order. Only a release that names
+            no real user can go without, and the statement then says that nothing was measured.
         out: A folder outside the releases', as the page is confidential.
         ledger: The budget that the releases were charged to.
         source: The data that they were made from, in your words.
@@ -238,7 +238,8 @@ def _parts(
                 f"{folder} holds the same release as {folders[first]}. Give it once, "
                 f"and name all who get it in its {option('recipient')}."
             )
-        if place not in found and is_auditable(card.input, card.mechanism):
+        rests_on_guarantee = card.unit == "person" or not is_auditable(card.input, card.mechanism)
+        if place not in found and not rests_on_guarantee:
             raise InputError(
                 f"A statement reports what an audit found. Audit the release in {folder} with its "
                 f"{option('original')}, and give the audit's folder with {option('audit')}."

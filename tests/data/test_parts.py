@@ -244,6 +244,14 @@ def test_a_rerun_is_known_and_a_new_month_is_not_however_the_table_is_split(
     assert netgame(*command, "changed").code != 0
     assert len(ng.Ledger("budget.json").read().charges) == 1
     assert "totals" in netgame(*RELEASE, "--dry-run").out
+    stated = netgame("statement", "first", "--ledger", "budget.json", "--json").json
+    assert not stated["useful_for"] and "No audit measured" in " ".join(stated["concerns"])
+
+
+def test_a_key_of_json_lines_is_read_although_the_columns_do_not_name_it(table, tmp_path):
+    pd.read_parquet(table).to_json(path := tmp_path / "t.jsonl", orient="records", lines=True)
+    made = ng.release(path, ng.Totals(**BUDGET, by="device"), reading={"columns": "user,item"})
+    assert list(made.data["device"]) == ["desk", "phone"]
 
 
 @pytest.mark.parametrize("when", ["at the start", "on the way"])

@@ -162,6 +162,7 @@ def _told_keys(path: str, hints: Hints) -> tuple[list[str] | None, list[Any]]:
             f"the records. Name the keys with {hints.option('columns')}, the person's first."
         )
     told = [*hints.column_names, *([] if hints.time in (None, "none") else [str(hints.time)])]
+    told += map(str, hints.extra)
     if all(name.isdecimal() and len(name) < 4 for name in told):
         return None, list(range(max(2, *map(int, told))))
     return list(dict.fromkeys(told)), list(dict.fromkeys(told))
