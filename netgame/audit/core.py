@@ -32,7 +32,7 @@ from netgame.learn.supervised import Informed
 from netgame.learn.timed import SameHours, SameMonths
 from netgame.limits import memory_budget, require_memory
 
-MOST_USERS, _FEWEST_USERS = 50_000, 6001
+MOST_USERS, _FEWEST_USERS = 25_000, 6000
 _SIMPLE = (FromPresence, Correlation, Cosine, Spearman, SameHours, SameMonths)
 # What an audit takes, in bytes: at any size, for the whole table, and for the core.
 _AT_ANY_SIZE = 0.7e9

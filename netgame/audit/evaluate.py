@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from netgame.audit.calibrated import CalibratedFit
 from netgame.audit.core import MOST_USERS, CoreFit
@@ -32,7 +33,6 @@ from netgame.data.ranking import (
     TopList,
     cells_of,
     graph_cells,
-    united,
     usable,
 )
 from netgame.feedback import Progress
@@ -174,8 +174,11 @@ class SampledEvaluator:
         masks = [mask[core] for mask in masks]
         inner = self._shortlisted(scorer.scorer, scorer.workspace, masks, i * len(core) + j, task)
         lists = top_lists(inner, masks, self.length, task, self._progress)
-        i, j = np.divmod(united(np.ones(1, np.int64), *(top.cells for top in lists)), len(core))
-        return CandidateScores(users, core[i], core[j], inner.pairs(i, j).astype(np.float64))
+        cells, first = np.unique(np.concatenate([top.cells for top in lists]), return_index=True)
+        scores = np.concatenate([top.scores for top in lists])[first]
+        if not len(cells):  # the best scores are all equal
+            return SparseScores(sparse.csr_array((users, users)))
+        return CandidateScores(users, *core[np.array(np.divmod(cells, len(core)))], scores)
 
     def to_record(self, scopes: Sequence[Scope], core: int | None) -> dict[str, Any]:
         """What was exact, sampled and approximate. `core` counts its users, if there is one."""

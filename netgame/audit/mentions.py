@@ -87,12 +87,14 @@ def find_mentions(records: Records, others: list[pd.Index], truth: Graph | None)
     found, doubtful = [], []
     for column, codes, texts in _columns(records):
         for form, cells in ids.search(texts).items():
+            if column is None and form != "marked":
+                continue  # items have ids and names of their own, which may be a user's too
             hits = cells.merge(pd.DataFrame({"code": codes, "record": np.arange(len(records))}))
             hits = hits.assign(user=records.users[records.rows[hits["record"]]], column=column)
             hits = hits[hits["user"] != hits["named"]]
             values, hits = hits["named"].drop_duplicates(), hits[ids.contain(hits["named"])]
-            if column is None:  # items have ids and names of their own, which may be a user's too
-                found += [hits.assign(column="the items")] if form == "marked" else []
+            if column is None:
+                found.append(hits.assign(column="the items"))
             elif _look_like_ids(form, values, column, ids):
                 found.append(hits)
             elif len(hits):

@@ -103,7 +103,7 @@ class Scoreboard:
         """The headline precision of such a ranking."""
         if self.sampled is not None:
             fresh = SampledEvaluator(scope.guesses, 0, self.seed, no_progress)
-            fresh.workspace = workspace
+            fresh.workspace, fresh.length = workspace, min(fresh.length, 5 * scope.guesses)
             scorer = fresh.affordable(scorer, [scope.members], "")
         return headline_precision(scorer, scope, no_progress)
 

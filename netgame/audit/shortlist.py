@@ -8,7 +8,7 @@ the simple methods are, have a search of their own whose cost follows the record
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import comb
+from math import comb, isqrt
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,10 @@ from netgame.learn.candidates import find_candidates, grouped_holders
 from netgame.learn.scores import ProductScorer, SparseScores, squared_lengths
 from netgame.limits import BLOCK_CELLS
 
-_PROMISING_USERS = 700  # every pair among them is a candidate
+_PROMISING_USERS = 700  # at most; every pair among them is a candidate
 _ANCHORS = 4  # users against whom everyone is scored, to see who scores high with anyone
 _PROPOSED = 3  # pairs from each search, for one place in the list
-_ORDERS, _HASHES = 2, 3  # of the users, and the hashes that make one
+_HASHES, _TWO_ORDERS_UP_TO = 3, 5_000_000  # that make an order of the users; entries
 _PRODUCTS_PER_ENTRY, _AFFORDABLE_PRODUCTS = 16, 40_000_000  # in one order
 _LONGEST_PRODUCTS_PER_USER = 200
 _FULL = 0.9  # the share of non-zero cells from which sharing a column says nothing
@@ -71,19 +71,19 @@ def shortlist(
     unless the search for inner products has, and then all among those in the best pairs so far.
     """
     members, users = scopes[0], len(scopes[0])
-    inside = np.flatnonzero(members)
+    inside, few = np.flatnonzero(members), min(_PROMISING_USERS, isqrt(10 * length))
     if not isinstance(scorer, ProductScorer):
         anchors = np.random.default_rng(seed).choice(inside, _ANCHORS)
         promise = sum(scorer.pairs(inside, np.full(len(inside), anchor)) for anchor in anchors)
         inside = inside[np.argsort(-promise, kind="stable")]
-        candidates = np.r_[candidates, _among(inside, users)]
+        candidates = np.r_[candidates, _among(inside[:few], users)]
     cells = united(candidates, _among(inside[:2], users))  # which is never empty
     cells = cells[members[cells // users] & members[cells % users]]
     scores = scorer.pairs(*np.divmod(cells, users))
 
     ends = np.column_stack(np.divmod(cells[np.argsort(-scores)[:length]], users)).ravel()
     leading = ends[np.sort(np.unique(ends, return_index=True)[1])]
-    more = np.setdiff1d(_among(leading, users), cells, assume_unique=True)
+    more = np.setdiff1d(_among(leading[:few], users), cells, assume_unique=True)
     cells, scores = np.r_[cells, more], np.r_[scores, scorer.pairs(*np.divmod(more, users))]
 
     i, j = np.divmod(cells, users)
@@ -135,11 +135,12 @@ def likely_products(scorer: Scorer, length: int, task: str, progress: Progress) 
         return cells_of(i[i != j], j[i != j], users)
     rows = sparse.hstack([sparse.csr_array(dense), rest], format="csr", dtype=np.float32)
     found = [_among_longest(products, squared_lengths(rows), _PROPOSED * length)]
-    for done, order in enumerate(_orders(rows)):
-        progress(task, done, _ORDERS)
+    orders = list(_orders(rows))
+    for done, order in enumerate(orders):
+        progress(task, done, len(orders))
         i, j = _largest_products(rows[order], _PROPOSED * length)
         found.append(cells_of(order[i], order[j], users))
-    progress(task, _ORDERS, _ORDERS)
+    progress(task, len(orders), len(orders))
     return np.concatenate(found)
 
 
@@ -157,7 +158,7 @@ def _orders(rows: sparse.csr_array) -> Iterator[np.ndarray]:
         yield np.arange(rows.shape[0])
         return
     random, has_entries = np.random.default_rng(0), np.diff(rows.indptr) > 0
-    for _ in range(_ORDERS):
+    for _ in range(1 + (rows.nnz <= _TWO_ORDERS_UP_TO)):
         hashes = np.full((_HASHES, rows.shape[0]), np.inf, np.float32)
         for least in hashes:
             draws = random.exponential(size=len(holders)) / np.maximum(weights, 1e-30)
@@ -203,6 +204,6 @@ def _among_longest(products: ProductScorer, lengths: np.ndarray, count: int) -> 
 
 
 def _among(ranked: np.ndarray, users: int) -> np.ndarray:
-    """The cells of all pairs among the first of these users."""
-    a, b = np.triu_indices(min(_PROMISING_USERS, len(ranked)), 1)
+    """The cells of all pairs among these users."""
+    a, b = np.triu_indices(len(ranked), 1)
     return cells_of(ranked[a], ranked[b], users)

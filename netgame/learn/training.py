@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from netgame.data.condensed import Condensed
 from netgame.data.ids import canonical_order
-from netgame.data.ranking import ListingScorer, Pairs, Scorer, cells_of, graph_cells, top_pairs
+from netgame.data.ranking import Pairs, Scorer, cells_of, top_pairs
 from netgame.feedback import quietly
 from netgame.learn.auto import Auto, is_sparse
 from netgame.learn.combined import Context, Ensemble
@@ -64,9 +64,7 @@ class Terms:
 
     def likely(self) -> np.ndarray:
         """The cells of the pairs that are worth scoring where there are too many to score all."""
-        if isinstance(self.ranking, ListingScorer):
-            return cells_of(*self.ranking.listed()[:2], self.workspace.shape[0])
-        return graph_cells(Features.of(self.workspace).neighbours)
+        return cells_of(*self.leading, self.workspace.shape[0])
 
     def sample(
         self, members: np.ndarray, leading: int, others: int, seed: int = 0
