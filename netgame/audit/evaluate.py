@@ -147,7 +147,7 @@ class SampledEvaluator:
         masks, task = [scope.members for scope in scopes], f"Ranking pairs by {name}"
         ranking = self.affordable(scorer, masks, task)
         lists = top_lists(ranking, masks, self.length, task, self._progress)
-        results = []
+        results: list[Evaluation] = []
         for scope, top in zip(scopes, lists, strict=True):
             if isinstance(ranking, Shortlisted) and products_of(scorer) and not results:
                 raw = usable(scorer.pairs(*scope.ties))
@@ -178,7 +178,8 @@ class SampledEvaluator:
         scores = np.concatenate([top.scores for top in lists])[first]
         if not len(cells):  # the best scores are all equal
             return SparseScores(sparse.csr_array((users, users)))
-        return CandidateScores(users, *core[np.array(np.divmod(cells, len(core)))], scores)
+        i, j = np.divmod(cells, len(core))
+        return CandidateScores(users, core[i], core[j], scores)
 
     def to_record(self, scopes: Sequence[Scope], core: int | None) -> dict[str, Any]:
         """What was exact, sampled and approximate. `core` counts its users, if there is one."""
@@ -257,7 +258,7 @@ class SampledEvaluator:
 
 
 def _is_quick(products: ProductScorer, scorer: Scorer, users: int) -> bool:
-    """Whether all pairs are: the rows are narrow, and not too many of them differ."""
+    """Whether a pass over all pairs is quick: the rows are narrow, and not too many differ."""
     if products is not scorer or products.columns[1].nnz:
         return False
     is_few = users <= MOST_USERS and products.columns[0].shape[1] <= _NARROW
@@ -271,7 +272,7 @@ def _precision_at_most(ranking: Shortlisted, scope: Scope, raw: np.ndarray) -> f
     """
     i, j, scores = ranking.listed()
     others = scores[scope.members[i] & scope.members[j] & (scope.truth.weights[i, j] == 0)]
-    ties = np.sort(raw)[-max(scope.guesses, np.count_nonzero(raw >= ranking.ceiling)) :]
+    ties = np.sort(raw)[-max(scope.guesses, int(np.sum(raw >= ranking.ceiling))) :]
     curve = Places(ties, others).curve(np.ones(len(ties)), np.ones(len(others)))
     return float(curve.precision_at(np.array([scope.guesses]))[0])
 

@@ -118,8 +118,8 @@ class Scoreboard:
 
     def sampling_record(self) -> dict[str, Any] | None:
         """What was exact, sampled and approximate; None if all was exact."""
-        core = self.core and len(self.core.users)
-        return self.sampled and self.sampled.to_record(self._scopes, core)
+        core = None if self.core is None else len(self.core.users)
+        return None if self.sampled is None else self.sampled.to_record(self._scopes, core)
 
     def _merit(self, name: str) -> tuple[float, ...]:
         """The headline precision. A large table's leader must also have guesses for everyone."""
@@ -129,7 +129,7 @@ class Scoreboard:
         return name not in self.sampled.on_core, figures.precision, figures.average_precision
 
     def _top_list(self, name: str) -> TopList | None:
-        return self.sampled and self.sampled.lists[name]
+        return None if self.sampled is None else self.sampled.lists[name]
 
     def _test(self, name: str, fitted: Scorer, evaluated: Scorer) -> None:
         """Enter a ranking in the permutation test, which must not have seen the ties it moves."""
