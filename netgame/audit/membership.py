@@ -186,7 +186,8 @@ def audit_presence(
     if card.counted_by and isinstance(shown, pd.DataFrame):
         return _audit_counts(card, shown, records, about_items, seed, progress)
     present = replace(records, values=np.ones(len(records)))  # some may have no value
-    utility = UtilityEvaluator(present, seed=seed)
+    with quietly():
+        utility = UtilityEvaluator(present, seed=seed)
     items = about_items or _catalogue(card, shown, records)
     left_out = [records.users.isin(utility.tested(split)) for split in utility.splits]
     # Auditing again must not reroll a finding, and another release gets trials of its own.

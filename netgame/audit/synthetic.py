@@ -267,8 +267,7 @@ def _stacked(tables: Sequence[Records]) -> sparse.csr_array:
         replace(table, columns=items.get_indexer(table.items)[table.columns], items=items)
         for table in tables
     )
-    with quietly():
-        return sparse.vstack([table.to_matrix() for table in placed], format="csr")
+    return sparse.vstack([table.to_matrix() for table in placed], format="csr")
 
 
 def _is_unlike(resemblance: Resemblance, is_member: np.ndarray) -> bool:

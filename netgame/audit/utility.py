@@ -27,6 +27,7 @@ from netgame.data.ids import examples, require_overlap
 from netgame.data.records import Records
 from netgame.data.table import Actions, apply_transform, as_actions
 from netgame.errors import InputError, require_count
+from netgame.feedback import quietly
 from netgame.limits import require_memory, row_blocks
 from netgame.options import option_name
 
@@ -170,7 +171,8 @@ class UtilityEvaluator:
             rows = self._on_own_items(release)
             counts = holders_of(rows)
         else:
-            shown = as_actions(release)
+            with quietly():
+                shown = as_actions(release)
             if isinstance(release, Records):  # which are never on another scale
                 shown = shown.transformed(self._transform)
             _require_shared_ids(shown, table)

@@ -10,8 +10,6 @@ from scipy import sparse
 from netgame.data.ids import encode
 from netgame.data.provenance import Provenance, Traced
 from netgame.errors import InputError, require_choice
-from netgame.feedback import log
-from netgame.options import option
 
 REPEATS = ("mean", "sum", "max", "min")
 TIME_STEPS = {"day": "D", "month": "M", "year": "Y"}
@@ -145,10 +143,6 @@ class Records(Traced):
             data = _MERGE[repeats].reduceat(self.values[order], starts)
             if repeats == "mean":
                 data = data / np.diff(starts, append=len(cells))
-            log.info(
-                f"Merged {len(cells) - len(starts):,} repeated (user, item) records by their "
-                f"{repeats}; {option('repeats')} changes that."
-            )
         first = order[starts]
         pointers = np.searchsorted(self.rows[first], np.arange(shape[0] + 1))
         return sparse.csr_array((data, self.columns[first], pointers), shape=shape)

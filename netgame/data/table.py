@@ -25,6 +25,7 @@ from netgame.data.ids import as_ids, locate, positions
 from netgame.data.provenance import Provenance, Traced
 from netgame.data.records import Records
 from netgame.errors import InputError, require_choice, require_number
+from netgame.feedback import log
 from netgame.limits import require_memory, row_blocks
 from netgame.options import option
 
@@ -111,7 +112,13 @@ class Actions(Traced):
         """The sparse table of `records`, with repeats merged."""
         # The spare columns go with the records.
         provenance = replace(records.provenance, spare_columns={}, spare_texts={})
-        return cls(records.to_matrix(repeats), records.users, records.items, provenance=provenance)
+        cells = records.to_matrix(repeats)
+        if merged := len(records) - cells.nnz:
+            log.info(
+                f"Merged {merged:,} repeated (user, item) records by their {repeats}; "
+                f"{option('repeats')} changes that."
+            )
+        return cls(cells, records.users, records.items, provenance=provenance)
 
     @classmethod
     def from_frame(cls, frame: Frame) -> "Actions":

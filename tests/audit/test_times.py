@@ -36,7 +36,7 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, monkeypatch):
     facts = "--item-table", "v.csv"
     asked = "--formal", "--time-step", "hour", "--out", "choice", "--json"
     record = netgame("tradeoff", "t.csv", *facts, *asked).json
-    assert record["settings"]["use"] == "times" and "rhythm of the week" in record["verdict"]
+    assert record["settings"]["use"] == "times" and "weekly rhythm" in record["verdict"]
     assert record["public_groups"]["with_popularity"] > 0.5
     assert (
         netgame(
@@ -47,6 +47,7 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, monkeypatch):
     assert pd.read_csv("out/release.csv")["time"].str.contains(r"T08:00:00|T20:00:00").mean() > 0.5
     audit = "audit", "out", "--original", "t.csv", "--out", "audit", "--json"
     assert "--item-table" in netgame(*audit).err
-    assert netgame(*audit, *facts).json["utility"]["uses"]["times"]["useful"]
+    audited = netgame(*audit, *facts)
+    assert audited.json["utility"]["uses"]["times"]["useful"] and "Merged" not in audited.err
     assert "evenly" in Path("audit/report.html").read_text()
     assert netgame("statement", "out", "--audit", "audit").code == 0

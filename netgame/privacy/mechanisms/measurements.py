@@ -15,7 +15,7 @@ from scipy import sparse, special
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.records import Records
 from netgame.errors import InputError
-from netgame.feedback import log, quietly
+from netgame.feedback import log
 from netgame.options import option, option_name
 from netgame.privacy.calibration import gaussian_epsilon, round_up
 from netgame.privacy.card import Card
@@ -301,14 +301,13 @@ def _count_outside(records: Records, low: float, high: float) -> np.ndarray:
 
 
 def _table_of(records: Records, low: float | None, high: float | None) -> sparse.csr_array:
-    with quietly():  # its notice of merged repeats names a flag that does not apply here
-        if low is None or high is None:
-            return replace(records, values=np.full(len(records), np.nan)).to_matrix()
-        is_within = (low <= records.values) & (records.values <= high)
-        table = replace(records, values=np.where(is_within, records.values, 0)).to_matrix()
-        if not is_within.all():
-            shares = replace(records, values=is_within.astype(float)).to_matrix().data
-            table = with_data(table, table.data / np.where(shares > 0, shares, np.nan))
+    if low is None or high is None:
+        return replace(records, values=np.full(len(records), np.nan)).to_matrix()
+    is_within = (low <= records.values) & (records.values <= high)
+    table = replace(records, values=np.where(is_within, records.values, 0)).to_matrix()
+    if not is_within.all():
+        shares = replace(records, values=is_within.astype(float)).to_matrix().data
+        table = with_data(table, table.data / np.where(shares > 0, shares, np.nan))
     return with_data(table, table.data.clip(low, high))  # a mean can round past its terms
 
 
