@@ -39,7 +39,7 @@ def measured(
     bound: float = _RHO,
     targets: tuple[float, float] | None = None,
 ) -> Iterator[Figure]:
-    """The baseline is the better of the benefits alone and the guess that reads no tie."""
+    """The baseline is the better of the benefits alone and a guess without the ties."""
     benefits = np.random.default_rng(0).random((len(graph.users), _GAMES))
     game = ng.QuadraticGame(graph, ng.Actions(benefits, graph.users), rho / spectral_radius(graph))
     truth = _statistics(ng.solve_game(game).actions.values)

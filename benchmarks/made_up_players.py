@@ -62,7 +62,7 @@ def other_bounds(name: str, graph: ng.Graph) -> Iterator[Figure]:
             yield Figure(label, float(share), at_most=target)
             guess = typical_equilibrium(game.benefits.values, game.beta, bound).mean(axis=1)
             gap = wasserstein_distance(guess, truth)
-            yield Figure("    of the guess that reads no tie", gap / own)
+            yield Figure("    of a guess without the ties", gap / own)
             ratio = np.mean([one.sum() for one in means]) / truth.sum()
             yield Figure("    bias of total activity", float(ratio - 1))
 

@@ -361,7 +361,8 @@ def key_players(
 
 def _describe_key_players(record: dict[str, Any], out: Path) -> str:
     users = record["users"]
-    lines = [f"Wrote the activity lost without each of {users:,} users to {out}. The most:"]
+    lines = [f"Wrote the activity lost without each of {users:,} users to {out}."]
+    lines.append("The key players, and the activity lost without each:")
     lines += [f"  {one_line(row['user'])}: {row['loss']:.6g}" for row in record["top"]]
     if error := record["largest_error"]:
         lines.append(f"Each loss is within its stated error, which is at most {error:.2g}.")

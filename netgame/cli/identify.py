@@ -231,7 +231,7 @@ def _describe(record: dict[str, Any]) -> str:
 
 def _describe_theorems(record: dict[str, Any]) -> list[str]:
     if too_large := record.get("skipped", {}).get("theorems"):
-        coverage = ["The network is not fully determined: coverage fails."]
+        coverage = ["The network is not fully determined: the observer knows too few users."]
         return [*(coverage if record["fails"] else []), f"Single pairs not computed: {too_large}"]
     lines = [
         f"{_verdict(record)} {record['reason']}",

@@ -402,7 +402,7 @@ def _result(
     record |= {"method": ties.method, "transform": ties.transform, "pairs": pairs, "out": str(out)}
     method = getattr(getattr(ties.fit, "choice", None), "method", ties.method)
     if kind := getattr(ties.fit, "kind", None):
-        method = f"weights for {kind.name}"
+        method = f"kind '{kind.name}'"
     text = f"Wrote the {pairs:,} likeliest ties to {out} ({method}, transform {ties.transform})."
     record["approximate"] = ties.approximate
     if ties.approximate:

@@ -507,7 +507,7 @@ def for_game(
         if is_list and not weights.multiply(weights.T).nnz:
             log.info(f"Each tie is listed once, and is taken to be mutual. {keep}")
         else:
-            log.warning(f"{unequal:,} ties are one-way or differ by direction. {keep}")
+            log.warning(f"The ties' directions are dropped. {keep}")
     return undirected(given, symmetrise)
 
 

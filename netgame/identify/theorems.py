@@ -341,11 +341,11 @@ class Identification(PairStatuses, Shown):
                 f"equations fix all {self.unknowns:,} unknown weights."
             )
         causes = {
-            "coverage": f"Coverage fails: {self._sizes.uncovered:,} pairs neither touch a user "
-            "whose benefits are known nor lie in the known subgraph, and no number of games "
-            "fixes those.",
-            "rank": f"Rank fails: the games give {self.rank:,} independent equations for "
-            f"{self.unknowns:,} unknown weights"
+            "coverage": f"The observer knows too few users: {self._sizes.uncovered:,} pairs "
+            "neither touch a user whose benefits are known nor lie in the known subgraph, and no "
+            "number of games fixes those.",
+            "rank": f"The games are too few or too alike: they give {self.rank:,} independent "
+            f"equations for {self.unknowns:,} unknown weights"
             + ("." if self.precision.is_exact else ", beyond the table's own error."),
             "beta": "Beta is not determined, and some weights change with it.",
             "noise": f"Noise leaves {self.drowned:,} weights with an error past the weights' own "

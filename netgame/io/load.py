@@ -142,7 +142,8 @@ def _size(data: Actions | Records | SplitRecords | Network) -> str:
     if isinstance(data, Network):
         return f"{users:,} users, {data.tie_count:,} ties"
     count = f"{data.entries:,} entries" if isinstance(data, Actions) else f"{len(data):,} records"
-    return f"{users:,} users, {len(data.items):,} items, {count}"
+    items = "1 item" if len(data.items) == 1 else f"{len(data.items):,} items"
+    return f"{users:,} users, {items}, {count}"
 
 
 def announce(path: Origin, understood: str, size: str, hints: Hints) -> None:

@@ -96,8 +96,9 @@ def _told_extent(rows: list[Row], hints: Hints, path: str, unit: str) -> Extent:
         raise InputError(
             f"{path}, {unit} {line} ({shown_row(first)}) is not plainly a header, and under a "
             f"guarantee nothing is guessed from the records. Give {hints.option('columns')} by "
-            f"name or, without a header, by position; below titles, {hints.option('skip_rows')} "
-            f"too.{spelled(' --dry-run proposes flags.', '')}"
+            f"name or, without a header, by position from 1. If there are titles above the table, "
+            f"give {hints.option('skip_rows')} too."
+            f"{spelled(' Run it with --dry-run to get every flag that this file needs.', '')}"
         )
     if len(first) > MOST_CELLS:
         raise _too_wide(path)

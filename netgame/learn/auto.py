@@ -123,7 +123,10 @@ class Auto:
     def fit(self, workspace: Workspace) -> Fit:
         if kind := self._kind(workspace):
             way_out = option_name("sign" if kind.name == SUBSTITUTES else "kind")
-            log.info(f"Using the weights for {kind.name}: {kind.why}. {way_out} picks others.")
+            log.info(
+                f"Pairs are scored as on a platform of the kind '{kind.name}', because "
+                f"{kind.why}. {way_out} overrides that."
+            )
             return self._by_kind(workspace, kind)
         users = workspace.shape[0]
         sample, untested = self._sample(workspace)
@@ -172,7 +175,7 @@ class Auto:
         if self.kind is not None:
             if self.kind in _TIMED_KINDS and not workspace.has_times:
                 raise InputError(
-                    f"The weights for {self.kind} need times, and the table has none. Name their "
+                    f"The kind '{self.kind}' needs times, and the table has none. Name their "
                     f"column with {option('time')}, or leave out {option_name('kind')}."
                 )
             return Kind(self.kind, "it was asked for")
@@ -386,7 +389,7 @@ def _present(workspace: Workspace) -> float:
 def _too_sparse(workspace: Workspace) -> str:
     if not is_sparse(workspace):
         return "It was read as records from a kind of platform."
-    return f"Only {_present(workspace):.1%} of the cells are present, so it is no equilibrium."
+    return f"Only {_present(workspace):.1%} of the cells are present, too few for a test."
 
 
 def _penalised_evidence(fit: Posterior) -> float:

@@ -91,7 +91,7 @@ def _calibration(fit: Any, workspace: Workspace) -> tuple[Probabilities | None, 
     choice = getattr(fit, "choice", None)
     if not Features.of(workspace).is_full:
         known = spelled("--known-ties FILE", "Informed(known=ties)")
-        return None, f"On records they need some known ties, as in {known}."
+        return None, f"A sparse table gets them only from some known ties, as in {known}."
     if choice is None or not hasattr(fit, "chances"):
         return None, (
             "On a full table only the default gives them, at its usual settings and for up to "

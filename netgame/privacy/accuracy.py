@@ -81,7 +81,7 @@ def measured_errors(released: Actions, game: "QuadraticGame", card: Card) -> dic
         levels = game.benefits.to_numpy().mean(axis=1, keepdims=True)
         guess = typical_equilibrium(levels, game.beta * card.bounds["weight"], card.bounds["rho"])
         means = {"release": released.values.mean(axis=1), "the benefits alone": levels[:, 0]}
-        means["the guess that reads no tie"] = guess[:, 0]
+        means["a guess without the ties"] = guess[:, 0]
         return _distances(means, truth.mean(axis=1))
     size = max(truth.max(), -truth.min()) or 1.0  # so that no square overflows
 
@@ -108,7 +108,7 @@ def _distances(guesses: dict[str, np.ndarray], truth: np.ndarray) -> dict[str, f
 
 
 def typical_equilibrium(benefits: np.ndarray, beta: float, rho: float) -> np.ndarray:
-    """A guess that reads no tie: log-normal degrees, as large as the bound `rho` allows."""
+    """A guess without the ties: log-normal degrees, as large as the bound `rho` allows."""
     from scipy.special import ndtri
 
     users = len(benefits)
@@ -126,12 +126,12 @@ def _free_guesses(game: "QuadraticGame", card: Card) -> Iterator[tuple[str, np.n
         # As if everyone were equally tied to everyone, as strongly as the bounds allow.
         clique = abs(game.beta) * card.bounds["weight"] * (len(benefits) - 1)
         pull = math.copysign(min(card.bounds["rho"], clique), game.beta)
-        yield "the guess that reads no tie", benefits + benefits.mean(axis=0) * pull / (1 - pull)
+        yield "a guess without the ties", benefits + benefits.mean(axis=0) * pull / (1 - pull)
     if card.unit == "benefit":
         high = card.bounds["benefit"]
         middle = (card.bounds.get("benefit_min", -high) + high) / 2
         alike = Actions(np.full((len(game.graph.users), 1), middle), game.graph.users)
-        yield ("the guess that reads no benefit", _equilibrium(replace(game, benefits=alike)))
+        yield ("a guess without the benefits", _equilibrium(replace(game, benefits=alike)))
 
 
 def tell_accuracy(released: Actions, game: "QuadraticGame", card: Card) -> None:

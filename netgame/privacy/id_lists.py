@@ -263,5 +263,6 @@ def graph_on(graph: Graph, users: pd.Index) -> Graph:
 def _tell_dropped(count: int, things: str) -> None:
     if count:
         log.warning(
-            f"Dropped {count:,} {things} outside the public lists. Keep that count private."
+            f"Dropped {count:,} {things} with an id that is not among the release's users or "
+            "items. Keep that count private."
         )

@@ -394,7 +394,8 @@ def _tell_size(made: Release) -> None:
     released, card = made.data, made.card
     if isinstance(released, Actions):
         count = released.values.size
-        held = f"a table of {len(released.users):,} users × {len(released.items):,} items"
+        items = "1 item" if len(released.items) == 1 else f"{len(released.items):,} items"
+        held = f"a table of {len(released.users):,} users × {items}"
     elif isinstance(released, Graph):
         count = released.tie_count
         held = f"{count:,} ties among {len(released.users):,} users"

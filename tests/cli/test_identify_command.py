@@ -55,7 +55,7 @@ def test_non_negativity_recovers_what_rank_leaves_open(netgame):
     values = ["--benefits", "game/benefits.csv", "--beta", ng.read_game("game").beta]
     outcome = netgame("identify", "game/actions.csv", *values, "--non-negative", "--out", "w.csv")
     pairs = pd.read_csv("w.csv")
-    assert "Rank fails" in outcome.out
+    assert "The games are too few or too alike" in outcome.out
     truth = ng.read_game("game").graph.to_numpy()
     np.testing.assert_allclose(pairs.weight, truth[pairs.user_a, pairs.user_b], atol=1e-6)
 

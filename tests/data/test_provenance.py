@@ -46,6 +46,8 @@ def test_a_game_of_a_learned_graph_or_of_fitted_benefits_is_such_a_game(tmp_path
             ng.release(ng.QuadraticGame(graph, game.benefits, 0.01), EDGE)
     fitted = ng.fit_game(actions, game.graph).game
     assert ng.QuadraticGame(game.graph, fitted.benefits, 0.01).origin == "fitted"
+    with pytest.raises(ng.InputError, match="To protect only ties"):
+        ng.release(fitted, EDGE)
     assert ng.QuadraticGame(game.graph, game.benefits, 0.01).origin == "given"
 
 

@@ -150,7 +150,7 @@ def test_on_a_censored_draw_the_default_is_well_ahead_of_resource():
 
 
 def test_a_kind_that_cannot_apply_is_refused():
-    with pytest.raises(ng.InputError, match="need times"):
+    with pytest.raises(ng.InputError, match="needs times"):
         ng.learn_ties(SITE.actions, ng.Auto(kind="meetings"))
     with pytest.raises(ng.InputError, match="assume complements"):
         ng.Auto(kind="counts", sign="substitutes")

@@ -48,6 +48,7 @@ _CIRCULAR = (
     "the score, frequency or learned column that marks learned ones."
 )
 _EFFECT_KINDS = ("direct", "indirect", "total")
+_MOSTLY_ABSENT = 0.75  # of the cells, as in a table of ratings
 
 
 def estimate_peer_effect(
@@ -102,12 +103,18 @@ def estimate_peer_effect(
     weights, radius = peer_weights(unit), unit.spectral_radius
     limit = 1 / radius if radius else np.inf
 
+    absent = 1 - given.entries / (given.shape[0] * given.shape[1])
+    if absent > _MOSTLY_ABSENT and given.shape[1] > 1 and covariates is None:
+        log.info(
+            f"{absent:.1%} of the cells are absent, and are fitted as actions of zero. So beta "
+            "reflects whether friends have the same items, and not only how alike their values are."
+        )
     warnings = [_CIRCULAR] if learned else []
     members = None if groups is None else as_groups(groups, given, table.users)
     if members is None and not learned and (parts := separate_groups(weights)):
         separate = f"The network is {parts.clusters:,} separate groups"
         if effects is None:
-            log.info(f"{separate}, so each has an effect of its own.")
+            log.info(f"{separate}, so each gets a fixed effect. They share one beta.")
             members = parts
         else:
             warnings.append(
@@ -234,7 +241,7 @@ class PeerEffect(Shown):
             interval = "at the edge of stability"
         effects = EFFECTS[self.effects]
         if self.groups:
-            effects += f", and an effect for each of {self.groups:,} groups"
+            effects += f", and a fixed effect for each of {self.groups:,} groups"
         return f"beta = {self.beta:.4g} ({interval}), by {self.method}, with {effects}."
 
     def summary(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from netgame.data.arrays import with_data
-from netgame.data.provenance import FROM_BEHAVIOUR
+from netgame.data.provenance import FOR_TIES, FROM_BEHAVIOUR
 from netgame.data.table import Actions, apply_transform
 from netgame.errors import InputError, require_choice
 from netgame.feedback import log
@@ -279,6 +279,7 @@ def _checked_unit(direct: Direct, facts: Facts) -> str:
             f"so the direct mechanism covers it only under {option('unit', 'database')}. For the "
             f"paper's release use {mechanism_option('indirect', unit='learned')}, which protects "
             f"no person. To protect people, {table} the original table."
+            + (f" {FOR_TIES}" if unit == "edge" else "")
         )
     required: tuple[str, ...] = ("unit", "epsilon", "benefit", "rho")
     optional: tuple[str, ...] = ("weight", "degree", "noise", "sampler", "denoise")

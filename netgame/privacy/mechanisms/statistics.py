@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from netgame.data.arrays import with_data
-from netgame.data.provenance import FROM_BEHAVIOUR
+from netgame.data.provenance import FOR_TIES, FROM_BEHAVIOUR
 from netgame.errors import InputError
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
@@ -91,7 +91,7 @@ class Statistics(Mechanism):
             raise InputError(
                 "This game was learned or fitted from behaviour, where one record can move all of "
                 f"it, so {mechanism_option(self.name)} would protect nobody. To protect people, "
-                f"{table} the original table."
+                f"{table} the original table. {FOR_TIES}"
             )
         assert facts.items
         epsilon, weight, rho = (self.given()[name] for name in ("epsilon", "weight", "rho"))

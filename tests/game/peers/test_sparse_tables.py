@@ -27,6 +27,16 @@ def test_sparse_blocks_give_the_dense_estimate(effects, transform):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-5)
 
 
+def test_a_fit_says_when_it_takes_most_cells_for_zeros(caplog):
+    caplog.set_level("INFO", logger="netgame")
+    game = ng.simulate_game(30, 10, benefits="independent", seed=0)
+    ng.fit_game(ng.solve_game(game).actions, game.graph)
+    assert "cells are absent" not in caplog.text
+    site = ng.simulate_platform(80, 200, reviews=8, seed=0)
+    ng.fit_game(site.actions, site.graph)
+    assert f"{(site.actions.to_numpy() == 0).mean():.1%} of the cells are absent" in caplog.text
+
+
 def test_rounding_does_not_pass_for_variation():
     graph = ng.simulate_platform(80, 200, reviews=8, seed=0).graph
     same = sparse.csr_array(np.tile(np.arange(50) % 7 * (np.arange(50) < 9) / 3, (80, 1)))

@@ -131,7 +131,7 @@ def small(netgame):
     return game, truth
 
 
-@pytest.mark.parametrize(("unit", "guess"), [("edge", "no tie"), ("benefit", "no benefit")])
+@pytest.mark.parametrize(("unit", "guess"), [("edge", "ties"), ("benefit", "benefits")])
 def test_a_release_that_a_free_guess_beats_is_called_useless(unit, guess, seeded_noise, caplog):
     """Users are so alike in the protected part that little is left to tell."""
     ties = nx.random_regular_graph(10, 200, seed=0)
@@ -145,7 +145,7 @@ def test_a_release_that_a_free_guess_beats_is_called_useless(unit, guess, seeded
     ng.release(game, ng.Indirect(unit=unit, epsilon=0.1, bounds=ng.Bounds(rho=rho, **limits)))
     warnings = [one.message for one in caplog.records if one.levelname == "WARNING"]
     assert any(
-        f"no better than the guess that reads {guess}, so it is useless" in w for w in warnings
+        f"no better than a guess without the {guess}, so it is useless" in w for w in warnings
     )
 
 

@@ -106,7 +106,7 @@ def test_a_game_must_beat_a_guess_that_reads_no_tie(game, caplog):
     truth, benefits = ng.solve_game(game).actions.values, game.benefits.values
     caplog.clear()
     tell_accuracy(ng.Actions(0.3 * truth + 0.7 * benefits), game, card)
-    assert "no better than the guess that reads no tie, so it is useless" in caplog.text
+    assert "no better than a guess without the ties, so it is useless" in caplog.text
 
 
 def test_a_graph_is_judged_on_the_listed_users(caplog):
