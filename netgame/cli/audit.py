@@ -59,16 +59,24 @@ class AuditFlags(Flags):
     """The flags that `audit` and `tradeoff` share."""
 
     known: Annotated[
-        float, typer.Option(help="Share of users whose ties an informed attacker has; 0 skips.")
+        float,
+        typer.Option(
+            help="Also test an attacker who knows the ties among this share of the users; 0 "
+            "skips that."
+        ),
     ] = 0.2
     guesses: Annotated[
-        int | None, typer.Option(help="Length of the headline top list; 1000 or the ties.")
+        int | None,
+        typer.Option(help="How many ties the attacker guesses; by default 1,000, or all if fewer."),
     ] = None
     ids: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The user of each row of a bare matrix.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The user ids of a matrix that has none, in the order of its rows."
+        ),
     ] = None
     positional: Annotated[
-        bool, typer.Option("--positional", help="A bare matrix's users really are 0, 1, 2, ….")
+        bool, typer.Option("--positional", help="Take a matrix's row numbers, from 0, as user ids.")
     ] = False
     transform: Transform = None
     seed: Seed = 0
@@ -97,11 +105,22 @@ class AuditFlags(Flags):
 class CostFlags(Flags):
     """The economics of an attack. Unset, each has the paper's value."""
 
-    fixed_cost: Annotated[float | None, typer.Option(help="Labour, in dollars; 4040.")] = None
-    message_cost: Annotated[float | None, typer.Option(help="Dollars a message; 0.01.")] = None
-    payoff: Annotated[float | None, typer.Option(help="Dollars a successful case; 581.29.")] = None
+    fixed_cost: Annotated[
+        float | None, typer.Option(help="The attacker's labour cost, in dollars; by default 4040.")
+    ] = None
+    message_cost: Annotated[
+        float | None, typer.Option(help="The cost of one message, in dollars; by default 0.01.")
+    ] = None
+    payoff: Annotated[
+        float | None,
+        typer.Option(help="The gain from one successful fraud, in dollars; by default 581.29."),
+    ] = None
     success_rate: Annotated[
-        float | None, typer.Option(help="Share of messages over a true tie that succeed; 0.1.")
+        float | None,
+        typer.Option(
+            help="How often a message from a supposed friend succeeds if the tie is real; by "
+            "default 0.1."
+        ),
     ] = None
 
     def costs(self) -> "AttackCosts":
@@ -114,37 +133,55 @@ class CostFlags(Flags):
 @with_reading_flags
 def audit(
     actions: ActionsFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Folder for report.html and audit.json.")
+    ],
     truth: Annotated[Path | None, path_option("The true ties, if you have them.", "GRAPH")] = None,
     card: Annotated[
         Path | None, path_option("The release's card; by default, the one beside it.")
     ] = None,
     original: Annotated[
-        Path | None, path_option("The table before its release, for utility.")
+        Path | None, path_option("The table that the release was made from, to measure utility.")
     ] = None,
     synthetic: Annotated[
-        bool, typer.Option("--synthetic", help="ACTIONS was made up from --original, by any tool.")
+        bool,
+        typer.Option(
+            "--synthetic", help="ACTIONS is synthetic data that any tool made from --original."
+        ),
     ] = False,
-    holdout: Annotated[Path | None, path_option("Real users whom that tool never saw.")] = None,
+    holdout: Annotated[
+        Path | None, path_option("Real users who were left out of that tool's training data.")
+    ] = None,
     max_precision: MaxPrecision = None,
     also: Annotated[
         list[Path] | None,
-        path_option("Another release of the same people; repeatable.", "RELEASE"),
+        path_option(
+            "Another release of the same people that the attacker holds; repeatable.", "RELEASE"
+        ),
     ] = None,
     context: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="A published category or place; repeatable."),
+        typer.Option(
+            metavar="COLUMN",
+            help="A column of categories or places that is published too; repeatable.",
+        ),
     ] = None,
     key: Annotated[
-        Path | None, path_option("The key to the pseudonyms: audit as if all were linked.")
+        Path | None,
+        path_option("The key to the pseudonyms, to audit as if every user were re-identified."),
     ] = None,
     known_ties_share: Annotated[
-        float | None, typer.Option(help="In place of --known: a random share of all ties.")
+        float | None,
+        typer.Option(help="Instead of --known, the attacker knows this random share of all ties."),
     ] = None,
     known_records: Annotated[
-        int | None, typer.Option(help="Records of each person by which pseudonyms are linked; 4.")
+        int | None,
+        typer.Option(
+            help="How many of each person's records the attacker knows, to re-identify "
+            "pseudonyms; by default 4."
+        ),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Only the cheap estimators.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Run only the fast attacks.")] = False,
     show_ids: Annotated[bool, typer.Option("--show-ids", help="Name the exposed users.")] = False,
     as_json: Json = False,
     *,
@@ -325,34 +362,48 @@ def _audit_membership(
 def tradeoff(
     actions: ActionsFile,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For report.html, tradeoff.json and release.toml.")
+        Path,
+        typer.Option(metavar="DIR", help="Folder for report.html, tradeoff.json and release.toml."),
     ],
     truth: Annotated[
         Path | None, path_option("The true ties; --formal needs none.", "GRAPH")
     ] = None,
     max_precision: Annotated[
-        float | None, typer.Option(help="The target; by default, that an attack does not pay.")
+        float | None,
+        typer.Option(
+            help="The highest share of an attacker's guesses that may be right. By default, the "
+            "target is that an attack does not pay."
+        ),
     ] = None,
     use: Annotated[
         Literal["recommend", "totals", "rows", "counts", "times"] | None,
-        typer.Option(help="What the release is for; recommend, if the original is good for that."),
+        typer.Option(
+            help="What the release is for; by default recommend, if the original is good for that."
+        ),
     ] = None,
     min_utility: Annotated[
-        float, typer.Option(help="The least to accept: 0 is the trivial baseline, 1 the original.")
+        float,
+        typer.Option(
+            help="The lowest utility to accept: 0 is the trivial baseline, 1 the original."
+        ),
     ] = 0.1,
     mechanism: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help=f"Of {', '.join(offered('actions'))}; repeatable."),
     ] = None,
     formal: Annotated[
-        bool, typer.Option("--formal", help="Only settings with a formal guarantee.")
+        bool, typer.Option("--formal", help="Try only differentially private settings.")
     ] = False,
-    draws: Annotated[int, typer.Option(help="Releases to audit for each setting.")] = 3,
-    delta: Annotated[float | None, typer.Option(help="For Gaussian noise; 1e-6.")] = None,
+    draws: Annotated[
+        int, typer.Option(help="How many trial releases to audit for each setting.")
+    ] = 3,
+    delta: Annotated[
+        float | None, typer.Option(help="The delta of (epsilon, delta)-DP; by default 1e-6.")
+    ] = None,
     users: Annotated[Path | None, path_option("The public user ids, one a line.")] = None,
     items: Annotated[Path | None, path_option("The public item ids, one a line.")] = None,
     ids_are_public: Annotated[
-        bool, typer.Option("--ids-are-public", help="The table's own ids are public.")
+        bool, typer.Option("--ids-are-public", help="Declare that every id in the table is public.")
     ] = False,
     as_json: Json = False,
     *,
@@ -469,7 +520,7 @@ def _require_known_person(table: TableFlags, logged: Any) -> None:
 @with_reading_flags
 def roa(
     precision: Annotated[float, typer.Option(help="Share of the guessed ties that are real.")],
-    messages: Annotated[int, typer.Option(help="Size of the campaign.")],
+    messages: Annotated[int, typer.Option(help="How many messages the attacker sends.")],
     as_json: Json = False,
     *,
     cost: CostFlags,

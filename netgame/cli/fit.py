@@ -35,27 +35,32 @@ def fit(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the fitted game.")],
     covariates: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Numbers about each user, a row a user.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Numeric covariates, with a row for each user."),
     ] = None,
     effects: Annotated[
         Literal["none", "user", "item", "both"] | None,
-        typer.Option(help="Who gets a mean of their own. If unset, all who can."),
+        typer.Option(help="The fixed effects; by default, all that can be estimated."),
     ] = None,
     method: Annotated[
         Literal["gmm", "ml", "2sls"] | None,
-        typer.Option(help="Moments, likelihood or two stages. If unset, what suits the input."),
+        typer.Option(
+            help="GMM, maximum likelihood or two-stage least squares; by default, what suits the "
+            "input."
+        ),
     ] = None,
     groups: Annotated[
-        Path | None, path_option("Each user's id and group; a group gets a mean of its own.")
+        Path | None, path_option("Each user's id and group, for group fixed effects.")
     ] = None,
     contextual: Annotated[
-        bool, typer.Option("--contextual", help="Friends' covariates have effects too.")
+        bool, typer.Option("--contextual", help="Add contextual effects: friends' covariates.")
     ] = False,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Cluster the standard errors by group.")
     ] = False,
     equal_variance: Annotated[
-        bool, typer.Option("--equal-variance", help="Take all errors to have one variance.")
+        bool,
+        typer.Option("--equal-variance", help="Assume that all errors have the same variance."),
     ] = False,
     table_out: Annotated[Path | None, path_option("CSV of the coefficients and effects.")] = None,
     directed: Directed = False,

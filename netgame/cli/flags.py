@@ -19,7 +19,8 @@ Group = TypeVar("Group")
 ActionsFile = Annotated[
     Path,
     typer.Argument(
-        metavar="ACTIONS", help="Behaviour: a row per record (user, item, value) or a row per user."
+        metavar="ACTIONS",
+        help="The table of behaviour, with a row for each record (user, item, value) or each user.",
     ),
 ]
 TruthFile = Annotated[Path, typer.Option(metavar="GRAPH", help="The true ties.")]
@@ -34,11 +35,14 @@ MeshDevice = Annotated[
 Seed = Annotated[int, typer.Option(help="Seed of the random choices.")]
 Transform = Annotated[
     Literal["none", "log", "log1p"] | None,
-    typer.Option(help="Applied to the values first; log is log(A + 1e-3)."),
+    typer.Option(help="Transform the values first; log is log(value + 0.001)."),
 ]
 MaxPrecision = Annotated[
     float | None,
-    typer.Option(help="Exit 4 if guesses are more precise than this; 5 if the audit is partial."),
+    typer.Option(
+        help="The highest share of an attacker's guesses that may be right. The exit code is "
+        "4 above it, and 5 if the audit is incomplete."
+    ),
 ]
 
 

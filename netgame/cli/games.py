@@ -254,7 +254,7 @@ def intervene(
     benefits: BenefitsFile = None,
     *,
     budget: Annotated[
-        float, typer.Option(metavar="C", help="The most that the changes' squares may sum to.")
+        float, typer.Option(metavar="C", help="The limit on the sum of the squared changes.")
     ],
     lower: Annotated[bool, typer.Option("--lower", help="Lower welfare instead.")] = False,
     out: Annotated[Path | None, path_option("Where the changes go: .csv or .npy.")] = None,
@@ -315,7 +315,10 @@ def key_players(
     source: GameSource,
     benefits: BenefitsFile = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV of user, loss, error; by loss.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="The CSV file to write: user, loss and error, by loss."),
+    ],
     group: Annotated[
         int | None, typer.Option(metavar="K", help="Find the best K users to remove together.")
     ] = None,

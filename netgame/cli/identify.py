@@ -29,11 +29,15 @@ _RANGES_SHOWN, _USERS_SHOWN = 20, 5
 @with_reading_flags
 def identify(
     actions: ActionsFile,
-    known_benefits: Annotated[Path | None, path_option("Ids whose benefits are known (P).")] = None,
-    known_subgraph: Annotated[
-        Path | None, path_option("Ids whose mutual ties are known (S).")
+    known_benefits: Annotated[
+        Path | None, path_option("The users whose benefits the observer knows (the set P).")
     ] = None,
-    target: Annotated[Path | None, path_option("Ids to give a verdict of their own.")] = None,
+    known_subgraph: Annotated[
+        Path | None, path_option("The users among whom the observer knows every tie (the set S).")
+    ] = None,
+    target: Annotated[
+        Path | None, path_option("Users whose ties get a verdict of their own.")
+    ] = None,
     truth: Annotated[
         Path | None, path_option("The true ties, to see which of them are provable.", "GRAPH")
     ] = None,
@@ -49,7 +53,11 @@ def identify(
     ] = False,
     noise: Annotated[
         float | None,
-        typer.Option(metavar="SD", help="Error of each action; if unset, the table's rounding."),
+        typer.Option(
+            metavar="SD",
+            help="The standard deviation of each action's error; by default, that of the table's "
+            "rounding.",
+        ),
     ] = None,
     card: Annotated[
         Path | None, path_option("A release's card, for its noise; by default, the one beside it.")
@@ -58,37 +66,56 @@ def identify(
         str | None,
         typer.Option(
             metavar="actions|censored",
-            help="What an absent cell is; if unset, weights are certified only where both agree.",
+            help="Whether an absent cell is an action of zero, or censored. If unset, weights "
+            "are certified only where both agree.",
         ),
     ] = None,
     game: Annotated[
-        Path | None, path_option("A game folder that holds those values.", "DIR")
+        Path | None, path_option("A game folder from which to take the known values.", "DIR")
     ] = None,
     non_negative: Annotated[
-        bool, typer.Option("--non-negative", help="Also recover what weights ≥ 0 fix.")
+        bool,
+        typer.Option("--non-negative", help="Also recover what follows if no weight is negative."),
     ] = False,
-    ranges: Annotated[Path | None, path_option("Pairs whose feasible range is wanted.")] = None,
+    ranges: Annotated[
+        Path | None, path_option("Pairs for which to find the least and greatest possible weight.")
+    ] = None,
     witness: Annotated[
-        Path | None, path_option("Write two games with these actions.", "DIR")
+        Path | None, path_option("Write two different games that both give these actions.", "DIR")
     ] = None,
     expose: Annotated[
-        Path | None, path_option("Ids: find the fewest users whose benefits determine their ties.")
+        Path | None,
+        path_option(
+            "Find the fewest users whose benefits would determine the ties of the users in "
+            "this file."
+        ),
     ] = None,
     expose_out: Annotated[
-        Path | None, path_option("Write P with those users, for --known-benefits.")
+        Path | None, path_option("Write the set P with those users added, for --known-benefits.")
     ] = None,
     protect: Annotated[
-        Path | None, path_option("Ids: find the least to withhold so that no tie is determined.")
+        Path | None,
+        path_option(
+            "Find the least to withhold so that no tie of the users in this file is determined."
+        ),
     ] = None,
     protect_by: Annotated[
-        str | None, typer.Option(metavar="records|users", help="What to count; records if unset.")
+        str | None,
+        typer.Option(
+            metavar="records|users",
+            help="What --protect withholds as few of as it can; by default records.",
+        ),
     ] = None,
     protect_out: Annotated[Path | None, path_option("Write those records, for --withheld.")] = None,
     withheld: Annotated[
         Path | None, path_option("Cells to take as unknown, a user and an item in each row.")
     ] = None,
-    out: Annotated[Path | None, path_option("Write every pair's status, and weight.")] = None,
-    users_out: Annotated[Path | None, path_option("Write the counts for each user.")] = None,
+    out: Annotated[
+        Path | None, path_option("Write whether each pair is determined, and its weight.")
+    ] = None,
+    users_out: Annotated[
+        Path | None, path_option("Write how many of each user's pairs are determined.")
+    ] = None,
     picture: Annotated[Path | None, path_option("Draw the pairs, as png, svg or pdf.")] = None,
     transform: Transform = None,
     device: Device = "auto",
@@ -236,7 +263,9 @@ def _describe_theorems(record: dict[str, Any]) -> list[str]:
     lines = [
         f"{_verdict(record)} {record['reason']}",
         f"Pairs: {_counts(record['pairs'])}.",
-        "Unknowns {unknowns:,}, rank {rank:,}, nullity {nullity:,}.".format(**record),
+        "The equations have {unknowns:,} unknowns, rank {rank:,} and nullity {nullity:,}.".format(
+            **record
+        ),
     ]
     if record["unknowns"]:
         lines += _describe_precision(record)
@@ -315,7 +344,7 @@ def _describe_precision(record: dict[str, Any]) -> list[str]:
     }
     lines = [taken[noise["source"]].format(**noise)]
     if noise["source"] == "stated" and not record["rank"]:
-        lines.append("That drowns every equation.")
+        lines.append("With that much noise, no equation says anything about a tie.")
     elif margin["flips_at"] is not None:
         side = "above" if record["rank"] == record["unknowns"] else "below"
         lines.append(f"The verdict on rank would flip at noise {side} SD {margin['flips_at']:.2g}.")

@@ -43,7 +43,8 @@ class EstimatorFlags(Flags):
         str, typer.Option(help=f"One of {', '.join(METHODS)}. With --known-ties, auto is informed.")
     ] = "auto"
     preset: Annotated[
-        Literal["paper"] | None, typer.Option(help="HNL at the paper's settings.")
+        Literal["paper"] | None,
+        typer.Option(help="Run homophilous network learning (hnl) at its paper's settings."),
     ] = None
     reference: Annotated[
         Path | None, typer.Option(help="True graph from which the paper's preset takes beta.")
@@ -53,14 +54,20 @@ class EstimatorFlags(Flags):
     ] = None
     known_share: Annotated[
         float | None,
-        typer.Option(metavar="X", help="informed: what share of all ties they are, if scattered."),
+        typer.Option(
+            metavar="X", help="If the known ties are a random sample, their share of all ties."
+        ),
     ] = None
     known_users: Annotated[
-        Path | None, typer.Option(help="informed: known users without ties, one id a line.")
+        Path | None,
+        typer.Option(help="Users who are known to have none of those ties, one id a line."),
     ] = None
     context: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="context, informed: a place or category; repeatable."),
+        typer.Option(
+            metavar="COLUMN",
+            help="For context and informed: a column of places or categories; repeatable.",
+        ),
     ] = None
     candidates: Annotated[
         Literal["auto", "on", "off"],
@@ -148,7 +155,9 @@ class EstimatorFlags(Flags):
 @with_reading_flags
 def learn(
     actions: ActionsFile,
-    out: Annotated[Path, typer.Option(help="CSV of user_a, user_b, score; likeliest first.")],
+    out: Annotated[
+        Path, typer.Option(help="The CSV file to write: user_a, user_b and score, likeliest first.")
+    ],
     top: Annotated[int, typer.Option(help="How many pairs to list.")] = 1000,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add columns that say what each pair rests on.")
@@ -157,17 +166,21 @@ def learn(
         Path | None, path_option("Draw the listed ties, as png, svg or pdf.")
     ] = None,
     truth: Annotated[
-        Path | None, path_option("True ties, to check the list against; never to learn.", "GRAPH")
+        Path | None, path_option("The true ties, used only to check the list.", "GRAPH")
     ] = None,
     game_out: Annotated[
         Path | None, typer.Option(help="Also save the learned game as a folder.")
     ] = None,
     game_ties: Annotated[
         int | None,
-        typer.Option(help="How many ties it keeps; from the table, or two a user, if unset."),
+        typer.Option(
+            help="How many ties that game keeps; by default, an estimate from the table or two "
+            "for each user."
+        ),
     ] = None,
     graph_out: Annotated[
-        Path | None, typer.Option(help="Also save the ties that hold up under resampled games.")
+        Path | None,
+        typer.Option(help="Also save the ties that are stable when the games are resampled."),
     ] = None,
     splits: Annotated[
         int | None, typer.Option(help="How often --graph-out halves the games; 10 if unset.")
@@ -284,7 +297,10 @@ def score(
         typer.Option("--ascending/--descending", help="Whether low scores are the likeliest ties."),
     ] = None,
     guesses: Annotated[
-        int | None, typer.Option(help="Length of the headline list; up to 1,000 if unset.")
+        int | None,
+        typer.Option(
+            help="How many of the top pairs to measure precision on; by default up to 1,000."
+        ),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,

@@ -31,13 +31,16 @@ def _ledger() -> None:
 @ledger.command()
 def init(
     file: LedgerFile,
-    epsilon: Annotated[float, typer.Option(help="The most that all releases may spend together.")],
+    epsilon: Annotated[float, typer.Option(help="The total epsilon that all releases may spend.")],
     delta: Annotated[
-        float, typer.Option(help="The same for delta; Gaussian noise needs some.")
+        float, typer.Option(help="The total budget for delta. Gaussian noise needs one above 0.")
     ] = 0,
     accounting: Annotated[
         Literal["sum", "gaussian"],
-        typer.Option(help="sum adds epsilons; gaussian fits more Gaussian releases in the budget."),
+        typer.Option(
+            help="How releases compose: sum adds their epsilons, and gaussian is tighter for "
+            "Gaussian noise."
+        ),
     ] = "sum",
     threshold_delta: Annotated[
         float,
@@ -126,27 +129,34 @@ def statement(
     audit: Annotated[
         list[Path] | None, path_option("A release's audit, made with --card; one for each.", "DIR")
     ] = None,
-    ledger: Annotated[Path | None, path_option("The budget that they were charged to.")] = None,
+    ledger: Annotated[
+        Path | None, path_option("The ledger that the releases were charged to.")
+    ] = None,
     source: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The data that they were made from.")
+        str | None,
+        typer.Option(metavar="TEXT", help="A description of the data that they were made from."),
     ] = None,
     period: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="The time that the data covers; once, or once for each."),
+        typer.Option(
+            metavar="TEXT", help="The time that the data covers. Give it once, or once for each."
+        ),
     ] = None,
     recipient: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="Who gets them; once, or once for each."),
+        typer.Option(metavar="TEXT", help="Who gets the releases. Give it once, or once for each."),
     ] = None,
     planned: Annotated[
         bool,
         typer.Option(
-            "--planned", help="Their number and settings were fixed before the first was seen."
+            "--planned",
+            help="Declare that the number of releases and their settings were fixed before the "
+            "first was seen.",
         ),
     ] = False,
-    out: Annotated[Path, path_option("For the page and notes; outside RELEASE.", "DIR")] = Path(
-        "statement"
-    ),
+    out: Annotated[
+        Path, path_option("Folder for the statement and notes, outside RELEASE.", "DIR")
+    ] = Path("statement"),
     as_json: Json = False,
 ) -> None:
     """Write a page for the owner to sign, and a note for each recipient.

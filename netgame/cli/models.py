@@ -27,8 +27,9 @@ _OPERATOR = "Settings of the operator"
 _FORMAL = "For edgerand and lapgraph"
 
 _METHODS = (
-    "operator; its ablations no-keeping, uniform-removal, no-operator, no-variance; or gcc, "
-    "edgerand, lapgraph, gal-w, gal-tv."
+    "The training method: operator; one of its ablations no-keeping, "
+    "uniform-removal, no-operator and no-variance; or a baseline: gcc, edgerand, "
+    "lapgraph, gal-w or gal-tv."
 )
 
 
@@ -58,11 +59,15 @@ def audit(
     truth: Annotated[
         Path, typer.Argument(metavar="GRAPH", help="The true ties, or an edge_index.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For audit.json and report.html.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Folder for report.html and audit.json.")
+    ],
     posteriors: Annotated[
-        Path | None, path_option("A row a user: id, class probabilities.")
+        Path | None, path_option("A row for each user: the id, then class probabilities.")
     ] = None,
-    embeddings: Annotated[Path | None, path_option("A row a user: id, any other output.")] = None,
+    embeddings: Annotated[
+        Path | None, path_option("A row for each user: the id, then any other model output.")
+    ] = None,
     labels: Annotated[
         Path | None, path_option("Users' classes, to train a small GCN and audit.")
     ] = None,
@@ -71,18 +76,23 @@ def audit(
     features: Annotated[
         Path | None, _file("The GCN's input with --labels; by default degree bins.", _MORE)
     ] = None,
-    linkthief: Annotated[bool, _flag("Whether to run the slowest method.", _MORE)] = True,
-    sample: Annotated[int, _flag("Most non-ties to test on.", _MORE)] = 50_000,
-    shadow: Annotated[Path | None, _file("A similar graph, known in full.", _SHADOW)] = None,
+    linkthief: Annotated[
+        bool, _flag("Whether to run LinkThief, the slowest attack.", _MORE)
+    ] = True,
+    sample: Annotated[int, _flag("The most untied pairs to test on.", _MORE)] = 50_000,
+    shadow: Annotated[
+        Path | None, _file("A similar graph that the attacker knows in full.", _SHADOW)
+    ] = None,
     shadow_posteriors: Annotated[Path | None, _file("As --posteriors.", _SHADOW)] = None,
     shadow_embeddings: Annotated[Path | None, _file("As --embeddings.", _SHADOW)] = None,
     shadow_labels: Annotated[Path | None, _file("As --labels.", _SHADOW)] = None,
     shadow_features: Annotated[Path | None, _file("As --features.", _SHADOW)] = None,
     ids: Annotated[
-        Path | None, _file("The user of each row of a bare matrix, in order.", _TABLES)
+        Path | None,
+        _file("The user ids of a matrix that has none, in the order of its rows.", _TABLES),
     ] = None,
     positional: Annotated[
-        bool, _flag("A bare matrix's users really are 0, 1, 2, ….", _TABLES, "--positional")
+        bool, _flag("Take a matrix's row numbers, from 0, as user ids.", _TABLES, "--positional")
     ] = False,
     columns: LabelColumns = None,
     header: Annotated[
@@ -176,25 +186,31 @@ class PretrainingFlags(Flags):
 
     method: Annotated[str | None, _setting(_METHODS, "operator")] = None
     seed: Annotated[int | None, _setting("Seed of the training, never of the noise.", 0)] = None
-    epsilon: Annotated[float | None, _flag("The privacy loss.", _FORMAL)] = None
+    epsilon: Annotated[float | None, _flag("The epsilon of edge-DP.", _FORMAL)] = None
     sizes: Annotated[
         Literal["small", "paper"] | None,
         _setting("The defaults of the flags below.", "small", _SIZES),
     ] = None
     steps: Annotated[int | None, _setting("Training steps (132).", 300, _SIZES)] = None
-    batch: Annotated[int | None, _setting("Centres in a step (128).", 64, _SIZES)] = None
-    view_size: Annotated[int | None, _setting("The most users in a view (64).", 32, _SIZES)] = None
-    width: Annotated[int | None, _setting("Numbers in an embedding (64).", 32, _SIZES)] = None
-    rounds: Annotated[int | None, _setting("Rounds of messages (4).", 3, _SIZES)] = None
+    batch: Annotated[int | None, _setting("Users in a batch (128).", 64, _SIZES)] = None
+    view_size: Annotated[int | None, _setting("Users in a subgraph, at most (64).", 32, _SIZES)] = (
+        None
+    )
+    width: Annotated[int | None, _setting("Embedding dimension (64).", 32, _SIZES)] = None
+    rounds: Annotated[int | None, _setting("Message-passing layers (4).", 3, _SIZES)] = None
     eigenvectors: Annotated[int | None, _setting("GCC's positional features (32).", 0, _SIZES)] = (
         None
     )
-    removal: Annotated[float | None, _setting("Share of ties drawn to go.", 0.3, _OPERATOR)] = None
-    keeping: Annotated[float | None, _setting("Share drawn to stay anyway.", 0.2, _OPERATOR)] = None
-    variance_weight: Annotated[float | None, _setting("Of the variance loss.", 0.1, _OPERATOR)] = (
-        None
-    )
-    environments: Annotated[int | None, _setting("Views in that variance.", 3, _OPERATOR)] = None
+    removal: Annotated[
+        float | None, _setting("Share of ties drawn for removal.", 0.3, _OPERATOR)
+    ] = None
+    keeping: Annotated[
+        float | None, _setting("Share drawn to be kept regardless.", 0.2, _OPERATOR)
+    ] = None
+    variance_weight: Annotated[
+        float | None, _setting("Weight of the variance loss.", 0.1, _OPERATOR)
+    ] = None
+    environments: Annotated[int | None, _setting("Environments in that loss.", 3, _OPERATOR)] = None
 
     def settings(self) -> "Pretraining":
         """The settings, checked."""
@@ -212,11 +228,14 @@ def pretrain(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the encoder and its card go.")],
     users: Annotated[Path | None, _file("The public user ids, one a line.", _FORMAL)] = None,
     ids_are_public: Annotated[
-        bool, _flag("The graph's own ids are public.", _FORMAL, "--ids-are-public")
+        bool, _flag("Declare that every id in the graph is public.", _FORMAL, "--ids-are-public")
     ] = False,
-    ledger: Annotated[Path | None, _file("The privacy budget to charge.", _FORMAL)] = None,
+    ledger: Annotated[
+        Path | None, _file("The ledger whose privacy budget is charged.", _FORMAL)
+    ] = None,
     label: Annotated[
-        str | None, _flag("Names the charge; not published.", _FORMAL, metavar="TEXT")
+        str | None,
+        _flag("The charge's name in the ledger. It is not published.", _FORMAL, metavar="TEXT"),
     ] = None,
     as_json: Json = False,
     *,
@@ -267,7 +286,9 @@ def pretrain(
 def embed(
     encoder: Annotated[Path, typer.Argument(metavar="ENCODER", help="A folder from pretrain.")],
     source: GraphFile,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The table: a row for each user.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The file for the embeddings, a row for each user.")
+    ],
     seed: Seed = 0,
     as_json: Json = False,
     *,
@@ -304,7 +325,7 @@ def audit_pretraining(
     source: GraphFile,
     downstream: Annotated[
         Path | None,
-        path_option("The model user's own graph. By default a part of GRAPH is.", "GRAPH"),
+        path_option("The graph of whoever uses the encoder; by default a part of GRAPH.", "GRAPH"),
     ] = None,
     labels: Annotated[Path | None, path_option("User and class, for node classification.")] = None,
     protocol: Annotated[

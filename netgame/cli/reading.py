@@ -101,11 +101,14 @@ class TableFlags(Flags):
     ] = None
     repeats: Annotated[
         Literal["mean", "sum", "max", "min"],
-        typer.Option(help="How a repeated (user, item) merges."),
+        typer.Option(help="How to merge several records of one user and item."),
     ] = "mean"
     layout: Annotated[
         Literal["long", "wide", "matrix", "lists"] | None,
-        typer.Option(help="A row is a record, an id and values, values only, or an id and items."),
+        typer.Option(
+            help="What a row holds: a record (long), an id and values (wide), values only "
+            "(matrix), or an id and items (lists)."
+        ),
     ] = None
     header: Annotated[
         bool | None, typer.Option("--header/--no-header", help="Whether the table has a header.")
@@ -117,11 +120,13 @@ class TableFlags(Flags):
     quotes: Annotated[Quotes, _quotes("table")] = None
     time: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="The table's times, by name or position; or none."),
+        typer.Option(metavar="COLUMN", help="The column of times, by name or position, or none."),
     ] = None
     time_format: Annotated[
         str | None,
-        typer.Option(metavar="FORMAT", help="Of the times: such as %d/%m/%Y, or s, ms or excel."),
+        typer.Option(
+            metavar="FORMAT", help="The format of the times, such as %d/%m/%Y, or s, ms or excel."
+        ),
     ] = None
 
     def read(self, path: Path, **how: Any) -> "Actions":

@@ -105,7 +105,9 @@ def release_actions(
     items: ItemsFile = None,
     dask: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="A Dask scheduler, to sum a large table's parts."),
+        typer.Option(
+            metavar="ADDRESS", help="The address of a Dask scheduler, to process a large table."
+        ),
     ] = None,
     *,
     flags: ReleaseFlags,

@@ -94,22 +94,31 @@ class ReleaseFlags(Flags):
     """What every release takes."""
 
     out: Annotated[Path | None, path_option("Folder for the release and its card.", "DIR")] = None
-    mechanism: Annotated[str | None, typer.Option(metavar="NAME", help="See below.")] = None
+    mechanism: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One of the mechanisms listed below.")
+    ] = None
     unit: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What is protected; see below.")
+        str | None,
+        typer.Option(metavar="NAME", help="The unit of privacy: what the guarantee hides."),
     ] = None
     epsilon: Annotated[
-        float | None, typer.Option(metavar="X", help="The privacy loss; smaller is stronger.")
+        float | None,
+        typer.Option(metavar="X", help="The epsilon of differential privacy; smaller is stronger."),
     ] = None
     delta: Annotated[float | None, typer.Option(metavar="X", help=DELTA.help)] = None
-    ledger: Annotated[Path | None, path_option("The privacy budget to charge.")] = None
+    ledger: Annotated[Path | None, path_option("The ledger whose privacy budget is charged.")] = (
+        None
+    )
     label: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="Its name in the ledger; a rerun under it is free."),
+        typer.Option(
+            metavar="TEXT",
+            help="The release's name in the ledger. Rerunning it under that name costs no budget.",
+        ),
     ] = None
     users: Annotated[Path | None, path_option("The public user ids, one a line.")] = None
     ids_are_public: Annotated[
-        bool, typer.Option("--ids-are-public", help="The input's own ids are public.")
+        bool, typer.Option("--ids-are-public", help="Declare that every id in the input is public.")
     ] = False
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Compare the mechanisms; spend and write nothing.")
@@ -118,7 +127,8 @@ class ReleaseFlags(Flags):
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="These flags in TOML, as tradeoff writes them. Those given here win.",
+            help="A TOML file of these flags, as tradeoff writes it. The command line overrides "
+            "it.",
             callback=use_settings,
             is_eager=True,
         ),
@@ -127,14 +137,14 @@ class ReleaseFlags(Flags):
         bool, typer.Option("--pseudonyms", help="Give the users random names.")
     ] = False
     key: Annotated[
-        Path | None, path_option("For who has which pseudonym; by default beside --out.")
+        Path | None, path_option("Where to save who has which pseudonym; by default beside --out.")
     ] = None
     reuse_key: Annotated[
         Path | None, path_option("Keep an earlier key's pseudonyms, which links the releases.")
     ] = None
-    format: Annotated[Literal["csv", "npy", "parquet"], typer.Option(help="Of the release.")] = (
-        "csv"
-    )
+    format: Annotated[
+        Literal["csv", "npy", "parquet"], typer.Option(help="The release's file format.")
+    ] = "csv"
     as_json: Annotated[bool, typer.Option("--json", help="Print the card as JSON.")] = False
 
     def options(self, own: Flags) -> dict[str, Any]:
@@ -147,11 +157,16 @@ class ItemTableFlags(Flags):
     """Public facts about a table's items."""
 
     item_table: Annotated[
-        Path | None, path_option("Public facts about the items, id first; replaces --items.")
+        Path | None,
+        path_option(
+            "A table of public facts about the items, with the id first. It replaces --items."
+        ),
     ] = None
     item_group: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Its column of groups; by default its only other."),
+        typer.Option(
+            metavar="COLUMN", help="That table's column of item groups, if it has several columns."
+        ),
     ] = None
 
     def read(self, items: object = None) -> "ItemTable | None":

@@ -36,10 +36,12 @@ def yelp(
         str, typer.Option(metavar="FIRST-LAST", help="Years of the reviews, or one year.")
     ] = "2016-2018",
     users: Annotated[
-        int, typer.Option(help="Take this many of the busiest users, and keep the connected.")
+        int,
+        typer.Option(help="Take this many of the busiest users, and keep those who are connected."),
     ] = 2600,
     value: Annotated[
-        Literal["length", "stars"], typer.Option(help="An entry: a review's words or its stars.")
+        Literal["length", "stars"],
+        typer.Option(help="The value of a review: its length in words, or its stars."),
     ] = "length",
     skip_bad_lines: Annotated[
         bool, typer.Option("--skip-bad-lines", help="Leave out malformed lines, and count them.")

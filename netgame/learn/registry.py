@@ -44,7 +44,7 @@ class Method:
 
 
 KINDS = ("meetings", "reviews", "logs", "counts", "ratings", "censored", "general")
-_ROUNDS = Option("rounds", int, "rounds of G-step and B-step, or their limit.")
+_ROUNDS = Option("rounds", int, "the number of rounds of the fit, or their limit.")
 _DESCENT = (
     Option("beta", float, "strength of the peer effect."),
     Option("theta1", float, "penalty on large weights."),
@@ -52,7 +52,7 @@ _DESCENT = (
     _ROUNDS,
     Option("steps", int, "mirror-descent steps in a round."),
     Option("tolerance", float, "run until the relative optimality gap is this small."),
-    Option("precision", ("float32", "float64"), "of the descent; float32 if unset."),
+    Option("precision", ("float32", "float64"), "the floating-point type; float32 if unset."),
 )
 _ENTRIES = (
     Method(
@@ -60,9 +60,17 @@ _ENTRIES = (
         ".auto:Auto",
         "Features weighed for the kind of platform, or the likeliest model of influence",
         (
-            Option("kind", KINDS, "of platform, for records; from the table if unset."),
-            Option("sign", ("complements", "substitutes"), "of beta; from the table if unset."),
-            Option("benefits", ("homophilous", "independent"), "from the table if unset."),
+            Option("kind", KINDS, "the kind of platform; inferred from the table if unset."),
+            Option(
+                "sign",
+                ("complements", "substitutes"),
+                "the sign of beta; inferred from the table if unset.",
+            ),
+            Option(
+                "benefits",
+                ("homophilous", "independent"),
+                "whether friends' benefits are alike; inferred if unset.",
+            ),
             *_DESCENT,
         ),
         traits={"game", "chooses", "records"},
@@ -85,7 +93,13 @@ _ENTRIES = (
         "censored",
         ".censored:Censored",
         "A model of influence in which most actions are cut at zero",
-        (Option("sign", ("complements", "substitutes"), "of beta; from the table if unset."),),
+        (
+            Option(
+                "sign",
+                ("complements", "substitutes"),
+                "the sign of beta; inferred from the table if unset.",
+            ),
+        ),
         traits={"if_censored"},
     ),
     Method(
@@ -104,7 +118,7 @@ _ENTRIES = (
         "partial",
         ".baselines:PartialCorrelation",
         "Correlation that other users do not explain",
-        (Option("ridge", float, "added to the diagonal; 1 if unset."),),
+        (Option("ridge", float, "the ridge term on the diagonal; 1 if unset."),),
         traits={"not_audited", "both_ways"},
     ),
     Method(

@@ -46,12 +46,16 @@ class Procedure:
         return "time" in self.keeps and (self.output == "totals" or time_step is not None)
 
 
-DELTA = Option("delta", float, "The failure term of Gaussian noise.")
-_SAMPLER = Option("sampler", ("grid", "opendp"), "opendp uses OpenDP's, which is slow.")
+DELTA = Option("delta", float, "The delta of (epsilon, delta)-DP, for Gaussian noise.")
+_SAMPLER = Option("sampler", ("grid", "opendp"), "The noise sampler; opendp is OpenDP's, and slow.")
 _ON_NOISE = (
-    Option("noise", ("gaussian", "laplace"), "Of the noise on every cell."),
-    Option("calibration", ("exact", "classical"), "classical is the paper's formula."),
-    Option("tau", float, "The paper's noise level; no guarantee."),
+    Option("noise", ("gaussian", "laplace"), "The distribution of the noise."),
+    Option(
+        "calibration",
+        ("exact", "classical"),
+        "How Gaussian noise is scaled; classical is the paper's formula.",
+    ),
+    Option("tau", float, "Set the paper's noise level instead of epsilon, with no guarantee."),
     _SAMPLER,
 )
 _ON_GAMES = (
@@ -63,22 +67,30 @@ _DEGREE_MAX = Option("degree_max", float, "Public bound on a user's total weight
 _BENEFIT_MIN = Option("benefit_min", float, "Public lower bound on a benefit.")
 _VALUE_MIN = Option("value_min", float, "Public lower bound on a value.")
 _VALUE_MAX = Option("value_max", float, "Public upper bound on a value.")
-_ROW_NORM_MAX = Option("row_norm_max", float, "Length to which each row is cut.")
+_ROW_NORM_MAX = Option(
+    "row_norm_max", float, "Public bound on each row's L2 norm; longer rows are scaled down."
+)
 _MAX_RECORDS = Option(
-    "max_records", int, "State the epsilon of people with at most this many records."
+    "max_records",
+    int,
+    "Also state the user-level epsilon for people with at most this many records.",
 )
 ON_VALUES = (_VALUE_MIN, _VALUE_MAX, _ROW_NORM_MAX, _MAX_RECORDS)
 _DENOISE = Option("denoise", bool, "Shrink the noisy actions; it costs no privacy.")
 _BETA = Option("beta", float, "Public peer effect of the game that is learned.")
-_TRANSFORM = Option("transform", ("none", "log", "log1p"), "Applied first; log is log(A + 1e-3).")
+_TRANSFORM = Option(
+    "transform", ("none", "log", "log1p"), "Transform the values first; log is log(value + 0.001)."
+)
 TIME_STEP = Option(
     "time_step",
     ("hour", "day", "month", "year"),
-    "To which released times are rounded; synthetic alone takes hour, and takes no year.",
+    "Round released times to this. Only synthetic takes hour, and it does not take year.",
 )
 _DAYS = (
-    Option("first_day", str, "The first day that counts, as 2024-01-01; else chosen privately."),
-    Option("last_day", str, "The last day that counts."),
+    Option(
+        "first_day", str, "The first day to include, as 2024-01-01; by default chosen privately."
+    ),
+    Option("last_day", str, "The last day to include."),
 )
 COUNTED = ("people", "records")
 BY_KEYS = (
@@ -92,8 +104,8 @@ BY_KEYS = (
     *_DAYS,
 )
 _TRIMS = (
-    Option("keep_records", int, "The most records of a user."),
-    Option("min_item_users", int, "The fewest users of an item."),
+    Option("keep_records", int, "Keep at most this many records of each user."),
+    Option("min_item_users", int, "Drop the items that have fewer users than this."),
 )
 
 _EDGE, _COORDINATE = {"edge": "one tie"}, {"coordinate": "one tie or one benefit"}
