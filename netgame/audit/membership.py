@@ -110,16 +110,18 @@ class PresenceAudit(Shown):
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
+        low, high = self.presence["interval"]
         text = (
             f"{self.headline}. An attacker who knows everyone else's records can tell that someone "
-            f"is in the data {self.presence['auc']:.0%} of the time; chance gives 50%, and the "
-            f"guarantee allows {self.presence['allowed']:.0%}."
+            f"is in the data {self.presence['auc']:.0%} of the time (95% interval: {low:.0%} to "
+            f"{high:.0%}); chance gives 50%, and the guarantee allows "
+            f"{self.presence['allowed']:.0%}."
         )
         if self.copies is None:
             return text
         return (
-            f"{text} Of real users' long rows, {self.copies['share']:.1%} are in the release; "
-            f"chance gives {self.copies['by_chance']:.1%}."
+            f"{text} Of the real users with five or more items, {self.copies['share']:.1%} are "
+            f"copied in the release; chance gives {self.copies['by_chance']:.1%}."
         )
 
     def to_record(self) -> dict[str, Any]:

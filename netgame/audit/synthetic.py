@@ -118,7 +118,8 @@ class SyntheticAudit(Shown):
         ]
         if self.may_have_copies or rare["rows"] > _DOUBTFUL * rare["by_chance"]:
             sentences.append(
-                f"{rare['rows']:,} rare row(s) have one; chance gives {rare['by_chance']:,.0f}."
+                f"Of the rare rows, {rare['rows']:,} have one; chance gives "
+                f"{rare['by_chance']:,.0f}."
             )
         sentences.append(
             "An attacker tells a user of the original from one of the holdout "

@@ -72,7 +72,7 @@ class Target:
     """A limit on the headline precision; without one, that no campaign of any size pays.
 
     A large campaign can pay on blind guesses, which no release prevents. So a limit is never
-    stricter than twice the odds of a blind guess.
+    stricter than twice the odds of a random guess.
     """
 
     max_precision: float | None
@@ -150,8 +150,8 @@ class Target:
         if paying:
             opening = f"No impersonation campaign of up to {max(paying):,} messages pays. "
         return opening + (
-            f"From {eased[0]:,} messages even blind guessing pays, or nearly, so a campaign may "
-            "still pay: there the release must at most double the odds of a blind guess."
+            f"From {eased[0]:,} messages even random guessing pays, or nearly, so a campaign may "
+            "still pay: there the release must at most double the odds of a random guess."
         )
 
 
@@ -311,8 +311,8 @@ class Tradeoff(Shown):
             sentences.append(times_in_words(times))
         if (lifts := self.about.get("public_groups")) and None not in lifts.values():
             sentences.append(
-                f"For a recommender, the public groups alone give a lift of {lifts['alone']:.2f}, "
-                f"and {lifts['with_popularity']:.2f} together with the items' exact counts."
+                f"On that scale, a recommender scores {lifts['alone']:.2f} from the public groups "
+                f"alone, and {lifts['with_popularity']:.2f} with the items' exact counts too."
             )
         if not best.card.formal:
             sentences.append("It has no guarantee; no setting with one was useful and on target.")
@@ -323,21 +323,21 @@ class Tradeoff(Shown):
     def _ways_out(self) -> Iterator[str]:
         if linked := self.best_empirical:
             yield (
-                f"The target for ties is met by {linked.label}, but an attacker "
+                f"The target for ties is met by “{linked.label}”, but an attacker "
                 f"{_links_in_words(linked)}, which fails an audit at the same limit."
             )
         if totals := self.totals_instead:
             overlap = totals.utility["popular_overlap"]
-            yield f"Publish totals only: {totals.label} finds {overlap:.0%} of the top items."
+            yield f"Publish totals only: “{totals.label}” finds {overlap:.0%} of the top items."
         if leaky := next((one for one in self.frontier if not one.meets_target), None):
             yield (
-                f"A looser target would do: {leaky.label} has utility {leaky.utility['score']:.2f} "
+                f"A looser target would do: “{leaky.label}” has utility {leaky.utility['score']:.2f} "
                 f"at a precision of {leaky.precision:.1%}."
             )
         unjudged = [one for one in self.trials if one.utility["useful"] and not one.is_judged]
         if strongest := min(unjudged, key=lambda one: one.card.epsilon or 0, default=None):
             yield (
-                f"The true ties would show whether {strongest.label} is safe enough: it has "
+                f"The true ties would show whether “{strongest.label}” is safe enough: it has "
                 f"utility {strongest.utility['score']:.2f}, but keeps real users."
             )
         if self.about["settings"]["use"] == "counts":

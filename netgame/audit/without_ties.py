@@ -98,7 +98,7 @@ class AuditWithoutTies(Shown):
             sentences.append("Friends do that, and so do strangers with the same taste.")
         else:
             sentences.append(
-                "No pair stands out from shuffled data, but ties can also show in other ways."
+                "No pair is more alike than in shuffled data, but ties can also show in other ways."
             )
         if self.published.sample:
             sentences.append(sample_caveat(self.published.sample))

@@ -193,7 +193,7 @@ def audit(
 ) -> None:
     """Count the true ties that an attacker could guess.
 
-    Without --truth it says who can be picked out, who names whom, and which pairs act together.
+    Without --truth it says who can be singled out, who names whom, and which pairs act together.
     With --original, the table flags describe that file, and the release is read as it was written.
 
     \b
@@ -525,7 +525,7 @@ def roa(
     *,
     cost: CostFlags,
 ) -> None:
-    """Price a leak as the return on an impersonation campaign.
+    """Work out what an impersonation campaign would earn from a leak.
 
     \b
     Example:
@@ -559,7 +559,7 @@ def _describe_audit(record: dict[str, Any], out: Path) -> str:
             "about the others right."
         )
     if alone := record["known_ties_alone"]:
-        lines.append(f"Without the table, those ties give {alone['precision']:.1%}.")
+        lines.append(f"From those ties alone, {alone['precision']:.1%} of the guesses are right.")
     lines += _changes(record) + _findings(record)
     if record["skipped"]:
         lines.append(f"Not run: {', '.join(record['skipped'])}. The report says why.")
@@ -591,11 +591,13 @@ def _findings(record: dict[str, Any]) -> list[str]:
     lines = []
     if record["mentions"] and (doubtful := record["mentions"]["doubtful"]):
         lines.append(
-            f"Pairs where a word of one is the other's id, perhaps by chance: {doubtful:,}."
+            f"Pairs where one user's text has the other's id, perhaps by chance: {doubtful:,}."
         )
     if found := record["picked_out"]:
         dated = f", and {found['with_times'][0]:.0%} with their days" if found["with_times"] else ""
-        lines.append(f"Two known records pick out {found['without_times'][0]:.0%} of users{dated}.")
+        lines.append(
+            f"Two known records single out {found['without_times'][0]:.0%} of users{dated}."
+        )
     if unexamined := record["unexamined_columns"]:
         names = ", ".join(map(one_line, unexamined))
         lines.append(f"Not examined: {names}. An attacker may find more there.")
@@ -606,8 +608,8 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
     lines = [record["verdict"]]
     if blind := record.get("blind_guessing"):
         lines.append(
-            f"It names no real user, so it ranks no pair: of blind guesses at the "
-            f"{blind['ties']:,} ties, {blind['precision']:.1%} are right."
+            f"The release names no real user, so an attacker is left with random guesses at the "
+            f"{blind['ties']:,} ties, of which {blind['precision']:.1%} are right."
         )
     if counts := record["utility"].get("counts"):
         lines.append(
@@ -622,13 +624,16 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
 
 
 def _uses(utility: dict[str, Any]) -> str:
-    uses = [name for name, use in utility["uses"].items() if use["useful"]]
+    from netgame.report.statement import USES
+
+    uses = [USES[name].lower() for name, use in utility["uses"].items() if use["useful"]]
     return f"Useful for: {', '.join(uses) or 'nothing that was measured'}."
 
 
 def _describe_tradeoff(record: dict[str, Any], out: Path) -> str:
     width = max(len(trial["label"]) for trial in record["trials"])
-    lines = [f"Target: {record['target']['description']}", ""]
+    lines = [f"Target: {record['target']['description']}"]
+    lines += ["The leak is the precision of the attacker's best guesses.", ""]
     lines.append(f"{'':{width}}    leak  utility  target")
     for trial in record["trials"]:
         outcome = "met" if trial["meets_target"] else "missed"
@@ -649,7 +654,8 @@ def _describe_tradeoff(record: dict[str, Any], out: Path) -> str:
     lines += ["", record["verdict"], ""]
     for key, title in _CHOICES.items():
         if best := record[key]:
-            lines += [f"{title}: {best['label']}. {best['protects']}", f"  {best['command']}", ""]
+            lines += [f"{title}: {best['label']}.", f"Protects: {best['protects']}"]
+            lines += [f"  {best['command']}", ""]
     return "\n".join([*lines, *record["caveats"], _wrote(out, "tradeoff.json")])
 
 

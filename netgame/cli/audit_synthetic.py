@@ -61,11 +61,13 @@ def _describe(record: dict[str, Any], out: Path) -> str:
     lines += [
         f"{name:19}  {one['share']:8.1%}  {one['by_chance']:7.1%}" for name, one in rows.items()
     ]
+    from netgame.report.statement import USES
+
     lines += ["", "Utility on the holdout, from 0 at the trivial baseline to 1 for the original:"]
     for name, use in record["utility"]["uses"].items():
         finding = "useful" if use["useful"] else "not shown to be useful"
         finding = "not measured" if use["score"] is None else f"{use['score']:.2f}, {finding}"
-        lines.append(f"  {name}: {finding}")
+        lines.append(f"  {USES[name]}: {finding}")
     lines += map(one_line, record["caveats"])
     return "\n".join(
         [*lines, f"Wrote {out / 'report.html'} and audit.json. Both are confidential."]

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from netgame.cli.reading import GraphFlags, TableFlags
 from netgame.learn.registry import all_options
-from netgame.privacy.registry import DELTA, Procedure, offered
+from netgame.privacy.registry import DELTA, Procedure, offered, unit_in_words
 
 _MAIN, _MORE = "Main options", "More options"
 _RELEASE = "mechanism epsilon delta unit out dry_run settings"
@@ -35,7 +35,7 @@ _BOUNDS = {
     "Public bounds": "value_min value_max row_norm_max max_records benefit_min benefit_max "
     "weight_max rho_max degree_max"
 }
-_PRICES = {"Price of an attack": "fixed_cost message_cost payoff success_rate"}
+_PRICES = {"Costs and gains of an attack": "fixed_cost message_cost payoff success_rate"}
 _RULES = {"Rules of the game": "directed row_normalise non_negative"}
 _RELEASING = {
     "Public ids, and the budget": "users items item_table item_group ids_are_public ledger label",
@@ -51,13 +51,13 @@ _TOPICS = {
     },
     "identify": {
         "What else the observer knows": "benefits weights beta unknown_beta non_negative",
-        "How to take the table": "zeros noise card",
+        "How to interpret the table": "zeros noise card",
         "Other outputs": "target ranges witness users_out picture",
         "Who exposes a tie, and what protects it": "expose expose_out protect protect_by "
         "protect_out withheld",
     },
     "audit": {
-        "Made-up users from any tool": "synthetic holdout",
+        "Synthetic data from any tool": "synthetic holdout",
         "What the attacker holds": "known known_ties_share known_records also context key",
         "For a release that had an item table": "item_table item_group",
         **_PRICES,
@@ -160,7 +160,8 @@ def _what_it_protects(procedure: Procedure) -> Iterator[str]:
     if not procedure.units:
         yield f"--mechanism {procedure.name} guarantees nothing"
     for unit, what in procedure.units.items():
-        yield f"--mechanism {procedure.name} --unit {unit} protects {what}"
+        standard = unit_in_words(unit, procedure.input).removeprefix(f'"{unit}"')
+        yield f"--mechanism {procedure.name} --unit {unit} protects {what}{standard}"
 
 
 def _place(name: str, names: str | None) -> int:

@@ -463,8 +463,9 @@ def _describe_game(record: dict[str, Any]) -> list[str]:
         )
     else:
         lines.append(
-            f"Objective {objective[0]:.6g} to {objective[-1]:.6g} in {len(objective) - 1} "
-            f"round(s); stopped: {record['stopped']}; optimality gap {record['gap']:.3g}."
+            f"The objective went from {objective[0]:.6g} to {objective[-1]:.6g} in "
+            f"{len(objective) - 1} round(s), with an optimality gap of {record['gap']:.3g} "
+            f"(stopped: {record['stopped']})."
         )
     stable = "stable" if record["stable"] else "not stable"
     return [

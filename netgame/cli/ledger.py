@@ -8,6 +8,7 @@ import typer
 from netgame.cli.console import show_result
 from netgame.cli.flags import Json, path_option
 from netgame.feedback import one_line
+from netgame.privacy.registry import unit_in_words
 
 if TYPE_CHECKING:
     from netgame.privacy.ledger import Entry, LedgerState
@@ -98,7 +99,8 @@ def _show(state: "LedgerState", as_json: bool) -> None:
             f"of which {thresholds['spent']:g} is spent."
         )
     if charges:
-        lines.append(f"Releases of {state.input} under the unit {state.unit}:")
+        unit = unit_in_words(str(state.unit), str(state.input))
+        lines.append(f"Releases of {state.input} under the unit {unit}:")
         lines += [
             f"  {one.time}  {one.mechanism}  {one.cost}  {one_line(one.label or '')}".rstrip()
             for one in state.charges
@@ -188,15 +190,15 @@ def statement(
     ]
     if bound := record["bound"]:
         basis = (
-            "all that the budget allows"
+            "every release that the budget allows"
             if bound["rests_on"] == "budget"
-            else "what has a guarantee here"
+            else "each of these releases that has a guarantee"
         )
         guess = f'between two inputs that differ in one unit "{bound["unit"]}"'
         if bound["unit"] == "person":
             guess = "whether one person's data was used"
         lines.append(
-            f"From {basis}, an attacker who guesses {guess} "
+            f"Holding {basis}, an attacker who guesses {guess} "
             f"{bound_in_words(bound['right'])}; a coin gets 50%."
         )
     if record["concerns"]:

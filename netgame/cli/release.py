@@ -328,7 +328,7 @@ def _dry_run(
         choices = [one for one in choices if one["mechanism"] == settings.name]
         needs_ids &= any(one.get("formal", True) and one["unit"] != "person" for one in choices)
         advice = "\n\nLeave out --mechanism to compare the others."
-    text = describe_preview(choices, needs_ids) + advice + describe_reading(reading)
+    text = describe_preview(choices, facts.input, needs_ids) + advice + describe_reading(reading)
     show_result(flags.as_json, record, text)
 
 

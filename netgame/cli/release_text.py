@@ -4,30 +4,37 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from netgame.privacy.registry import unit_in_words
+
 if TYPE_CHECKING:
     from netgame.privacy.card import Card
 
 
 def describe_card(card: "Card", folder: Path, is_rerun: bool = False) -> str:
     """What was written, and what it promises."""
-    promise = "Empirical: no guarantee."
+    promise = "It has no guarantee of privacy."
     if card.formal:
-        promise = f"Formal: epsilon {card.epsilon:g}, delta {card.delta:g}, unit {card.unit}."
+        promise = (
+            f"It is differentially private with epsilon {card.epsilon:g} and delta {card.delta:g}, "
+            f"for the unit {unit_in_words(str(card.unit), card.input)}."
+        )
     done = "Gave back" if is_rerun else "Wrote"
     lines = [f"{done} {folder / str(card.file)} and its card.json. {promise}"]
     lines.append(f"Protects: {card.protects}")
-    if card.person_epsilon is not None:
+    if card.person_epsilon is not None and card.unit != "person":
         limit = card.bounds.get("max_records")
         person = f"one person with at most {limit:,.0f} records" if limit else "one person"
         lines.append(f"For {person}: epsilon {card.person_epsilon:.6g}.")
     return "\n".join([*lines, "Not protected:", *(f"  - {line}" for line in card.not_protected)])
 
 
-def describe_preview(options: list[dict[str, Any]], needs_ids: bool) -> str:
+def describe_preview(options: list[dict[str, Any]], input: str, needs_ids: bool) -> str:
     """Each option's noise beside the range of the data, with its command."""
     lines = ["Dry run: nothing was spent or written."]
     for option in sorted(options, key=lambda option: not option["applies"]):
-        name = option["mechanism"] + (f", unit {option['unit']}" if option["unit"] else "")
+        name = option["mechanism"]
+        if option["unit"]:
+            name += f", unit {unit_in_words(option['unit'], input)}"
         if not option["applies"]:
             lines += ["", f"{name}: not available. {option['reason']}"]
             continue
@@ -36,7 +43,7 @@ def describe_preview(options: list[dict[str, Any]], needs_ids: bool) -> str:
         if (error := option.get("expected_error")) is not None:
             lines.append(f"  Expected error: about {float(format(error, '.2g')):g}")
         if option["drowned"]:
-            lines.append("  WARNING: this noise will drown the data.")
+            lines.append("  WARNING: this much noise will make the release useless.")
         if option["delta_warning"]:
             lines.append(f"  WARNING: {option['delta_warning']}")
         if option["ledger_refusal"]:
@@ -66,7 +73,9 @@ def describe_reading(reading: dict[str, Any]) -> str:
         lines.append(f"A release with a guarantee would be refused. {reading['refusal']}")
     if reading["dropped"]:
         counts = ", ".join(f"{count:,} {things}" for things, count in reading["dropped"].items())
-        lines.append(f"Faulty, and so dropped under a guarantee: {counts}. Keep that private.")
+        lines.append(
+            f"A release with a guarantee would drop as faulty: {counts}. Keep that private."
+        )
     return "".join(f"\n\n{line}" for line in lines)
 
 
@@ -127,7 +136,7 @@ def _noise(option: dict[str, Any]) -> str:
     if option["unit"] == "person" and option["noise"] == "laplace":
         return "laplace noise on sums over everyone, whose degrees are capped first"
     if option["unit"] == "person":
-        return f"noise of about {option['scale']:.3g} people's worth, on sums over everyone"
+        return f"noise on sums over everyone, about {option['scale']:.3g} times one person's share"
     text = f"{option['noise']} noise of scale {option['scale']:.3g}"
     if option["data_range"] is not None:
         text += f", on data with a range of {option['data_range']:.3g}"

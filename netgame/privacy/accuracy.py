@@ -27,7 +27,7 @@ _SPREAD = 1 / 12  # the variance of benefits that are uniform on 0 to 1
 _OF_CELLS = "‖release − truth‖ / ‖truth‖"
 _OF_ACTIONS = "the Wasserstein distance of the players' mean actions over their mean size"
 _TYPICAL_SPREAD = 1.25  # of log degrees; on public networks the best of 0.75, 1 and 1.25
-_OF_COUNTS = "the counts' summed absolute error over the true total"
+_OF_COUNTS = "summed over the counts and divided by the true total"
 _USEFUL_COUNTS = 0.9  # of the baseline's error, as in an audit
 _EVEN = 0.1  # the least error that a constant is credited with
 _OF_DEGREES = "the Wasserstein distance of the degrees over their mean"
@@ -208,7 +208,9 @@ def _count_baselines(truth: np.ndarray, total: float, items: np.ndarray) -> dict
     for name, shape in shapes.items():
         level = np.quantile(truth / shape, 0.5, weights=shape, method="inverted_cdf")
         error = _count_error(level * shape, truth, total)
-        errors[f"the best {name}" if error > _EVEN else f"a {name} a tenth off"] = max(error, _EVEN)
+        errors[f"the best {name}" if error > _EVEN else f"a {name} that is 10% off"] = max(
+            error, _EVEN
+        )
     return errors
 
 
@@ -258,8 +260,8 @@ def _tell_verdict(
         tell, verdict = log.warning, f"It is {better} better than {best}, so it is useless."
     tell(
         f"For you only: the release's error, {measure}, is {own:.3g}. "
-        "Publishing instead "
-        + ", ".join(f"{name} would give {error:.3g}" for name, error in baselines.items())
+        "The baselines' errors are "
+        + ", ".join(f"{error:.3g} for {name}" for name, error in baselines.items())
         + f". {verdict} These figures are not private: do not publish them, and do not let them "
         "choose between draws."
     )

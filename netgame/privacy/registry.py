@@ -237,6 +237,20 @@ PROCEDURES = [
 ]
 
 
+def unit_in_words(unit: str, input: str) -> str:
+    """A unit of privacy, with the name that the literature gives its guarantee if there is one."""
+    whole_person = "user-level DP" if input == "actions" else "node-DP"
+    standard = {
+        "person": whole_person,
+        "user": f"bounded {whole_person}",  # one person's data is replaced, and not removed
+        "edge": "edge-DP",
+        "coordinate": "edge-DP, and likewise for one benefit",
+        "entry": "record-level DP",
+        "author": "label DP, with a record's author as its label",
+    }
+    return f'"{unit}" ({standard[unit]})' if unit in standard else f'"{unit}"'
+
+
 def offered(input: str) -> dict[str, Procedure]:
     """The procedures for one kind of input, by name."""
     return {one.name: one for one in PROCEDURES if one.input == input}

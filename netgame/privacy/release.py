@@ -334,7 +334,7 @@ def _prepare(
         log.info(plan.method)
     if plan.drowned:
         log.warning(
-            "The noise will drown the data, so expect this release to be useless. Raise "
+            "The noise is larger than the signal, so expect this release to be useless. Raise "
             f"{option('epsilon')}, or compare the other mechanisms with "
             f"{spelled('--dry-run', 'netgame.preview_releases')}."
         )
@@ -429,13 +429,13 @@ def _why_empty(card: Card) -> str:
         )
     if card.unit == "person" and card.ids == "chosen privately":
         return (
-            "Items were chosen privately, and none had enough people to stand out from the noise. "
+            "Items were chosen privately, and none had enough people to pass the noise threshold. "
             f"A public catalogue ({option('items')}), more people or a larger "
             f"{option('epsilon')} would help."
         )
     if card.formal:
         return (
-            "Nothing in the input stood out from the noise. Check the id lists, or raise "
+            "Nothing in the input passed the noise threshold. Check the id lists, or raise "
             f"{option('epsilon')}."
         )
     return "These settings left no record. Loosen them, and check any id lists."

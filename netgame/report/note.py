@@ -10,7 +10,7 @@ from netgame.feedback import quietly
 from netgame.privacy.attacker import bound_of_releases
 from netgame.privacy.card import Card, correction_of
 from netgame.privacy.mechanisms.keys import TIME_UNITS
-from netgame.privacy.registry import offered
+from netgame.privacy.registry import offered, unit_in_words
 
 WEAK_FROM = 0.99  # of right answers
 _WIDTH = 78
@@ -29,7 +29,7 @@ class Purpose(NamedTuple):
 
 _BY_MECHANISM = {
     "synthetic": Purpose(
-        "Records of made-up users, drawn from noisy statistics of the real ones.",
+        "Synthetic records of made-up users, drawn from noisy statistics of the real ones.",
         "Training recommenders, and finding the popular items.",
         "Anything about a real user or tie, or about rare items, of which it has few.",
     ),
@@ -67,7 +67,7 @@ _BY_MECHANISM = {
         "few of the well-connected users.",
     ),
     "trim": Purpose(
-        "Real records of real users, cut down.",
+        "A part of the real records of real users.",
         "Training recommenders, and studying the common items.",
         "Totals, rare items, exact times or a user's whole history: any of them may have been cut.",
     ),
@@ -96,8 +96,8 @@ _STATISTICS = Purpose(
     "Quoting and comparing those three figures, with their intervals.",
     "Anything about one user, tie or game, or differences that are smaller than the intervals.",
     "Each user's actions were capped. If a few users act far more than the rest, all three values "
-    "are biased, usually towards zero. The intervals hold that bias as well as the noise. They do "
-    "not hold the bias from cutting any heavier tie down to the card's bound on weights.",
+    "are biased, usually towards zero. The intervals cover that bias as well as the noise. They do "
+    "not cover the bias from cutting any heavier tie down to the card's bound on weights.",
 )
 _NOISY_ACTIONS = Purpose(
     "A game's equilibrium, with independent noise on every action.",
@@ -209,7 +209,7 @@ def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Pu
     if step := settings.get("time_step"):
         holds += f" They have repeats, and times by the {step}.{_CLOCK}"
         made_for += " Also seeing when people as a whole are active."
-        not_for += " Nor for sequences, sessions or how long users stay: each time is drawn alone."
+        not_for += " Each time is drawn alone, so it shows no sequence, session or length of stay."
     if "first_day" in settings:
         holds += f" They cover {settings['first_day']} to {settings['last_day']}."
     return Purpose(holds, made_for, not_for, plain.sums)
@@ -228,12 +228,12 @@ def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
     not_for = "Anything about one user or tie, or differences that are smaller than the intervals."
     if len(keys) > 1:
         not_for += (
-            " Nor for showing that the keys are unrelated: where the noise is large, a count is "
+            " It cannot show that the keys are unrelated: where the noise is large, a count is "
             "mostly the product of its keys' totals, and only its interval says what was measured."
         )
     sums = (
-        "The keenest people count for less than they did, so counts and their sums tend to be too "
-        "low, most of all where such people gather. Each row's interval allows for that."
+        "Each person's contribution is capped, so counts and their sums tend to be too "
+        "low, most of all where very active people gather. Each row's interval allows for that."
     )
     if settings["count"] == "records":
         sums += " It cannot for a few people with far more records than all others."
@@ -267,10 +267,11 @@ def guarantee_in_words(card: Mapping[str, Any]) -> str:
     differ = "that differ in one such unit"
     if card["unit"] == "person":  # replacing a person is easier to notice
         differ = "that are the same, except that one lacks a person"
+    unit = unit_in_words(card["unit"], card["input"])
     return (
         f"Differential privacy with epsilon {card['epsilon']:.15g} and delta {card['delta']:.15g}, "
-        f'for the unit "{card["unit"]}". Take two equally likely versions of the data '
-        f"{differ}. Whoever must tell from this release alone which was used "
+        f"for the unit {unit}. Take two equally likely versions of the data {differ}. "
+        "An attacker who must tell from this release alone which was used "
         f"{bound_in_words(right)}, by any method; a coin gets 50%."
     )
 

@@ -108,7 +108,7 @@ def _audit(audit: "ng.Audit") -> View:
 def _without_ties(audit: "ng.AuditWithoutTies") -> View:
     notes = _usefulness(audit.utility)
     if found := audit.picked_out:
-        notes.append(f"Two known records pick out {percent(found['without_times'][0])} of users.")
+        notes.append(f"Two known records single out {percent(found['without_times'][0])} of users.")
     is_alarming = bool(audit.published.mentions) or audit.reidentified or audit.together.found
     return View(
         "Audit without ties", audit.verdict, None, None, [*notes, _CONFIDENTIAL], is_alarming
@@ -121,13 +121,13 @@ def _membership(audit: "ng.PresenceAudit") -> View:
     notes = ["A use scores 100% if the release serves it as the original does."]
     notes += ["Membership inference is tested on trial releases.", _CONFIDENTIAL]
     is_alarming = audit.has_copies or audit.breaks_guarantee
-    return View("Membership audit", audit.verdict, table, None, notes, is_alarming)
+    return View("Membership inference audit", audit.verdict, table, None, notes, is_alarming)
 
 
 def _synthetic(audit: "ng.SyntheticAudit") -> View:
     notes = [*_usefulness(audit.utility), *audit.caveats, _CONFIDENTIAL]
     is_alarming = audit.leak_found or audit.may_have_copies
-    return View("Audit of made-up users", audit.verdict, None, None, notes, is_alarming)
+    return View("Audit of synthetic data", audit.verdict, None, None, notes, is_alarming)
 
 
 def _tradeoff(found: "ng.Tradeoff") -> View:
@@ -180,7 +180,7 @@ def _release(release: "ng.Release") -> View:
 def _ledger(ledger: "ng.Ledger") -> View:
     state = ledger.read()
     rows = [(one.time, one.mechanism, str(one.cost), one.label) for one in state.charges[::-1]]
-    verdict = f"Of {state.budget}, there is left: {state.remaining}."
+    verdict = f"The budget is {state.budget}. It has {state.remaining} left."
     table = pd.DataFrame(rows, columns=["time", "mechanism", "cost", "label"])
     return View("Ledger", verdict, table)
 

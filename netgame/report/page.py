@@ -3,6 +3,7 @@
 A page is one file, with no script, that opens offline. A number that was not measured is a dash.
 """
 
+import re
 from collections.abc import Callable
 from functools import cache, wraps
 from math import isfinite
@@ -10,8 +11,10 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from netgame.learn.registry import METHODS
+from netgame.privacy.registry import unit_in_words
 from netgame.version import VERSION
 
 
@@ -24,16 +27,32 @@ def describe_method(name: str) -> str:
     """A few words on one of netgame's estimators; nothing for a user's own."""
     name = name.partition(" [")[0]
     if name == "summed scores":
-        return "One ranking of each release, added up"
+        return "The sum of one ranking from each release"
     if name.startswith("noise-aware"):
         return "Tries to undo the protection first"
     if name.endswith((", reversed", ", substitutes")):
         return "For friends who act unalike"
     if name == "calibrated":
-        return "Fitted to the ties among other users, as by one who has studied a like platform"
+        return "Trained on the ties among other users"
     if name == "released ties":
         return "The published ties, taken at face value"
+    name = name.partition(",")[0]  # a variant, such as "same-times, days"
     return METHODS[name].summary if name in METHODS else ""
+
+
+def name_cells(page: str) -> Markup:
+    """Give each table cell the name of its column, which a narrow screen shows beside it."""
+    names: list[str] = []
+
+    def named(row: re.Match[str]) -> str:
+        if "<td" not in row[0]:
+            heads = re.findall(r"<th\b[^>]*>(.*?)</th>", row[0].replace("<small>", ", "))
+            names[:] = [Markup(head).striptags() for head in heads]
+        columns = iter(names[1:])  # the first holds each row's own heading
+        cell = Markup('<td data-column="{}"')
+        return re.sub(r"<td\b", lambda _: cell.format(next(columns, "")), row[0])
+
+    return Markup(re.sub(r"<tr\b.*?</tr>", named, str(page), flags=re.DOTALL))
 
 
 def _or_dash(write: Callable[[float], str]) -> Callable[[float | None], str]:
@@ -87,6 +106,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = count, percent, score, gain, dollars, describe_method
+    filters = count, percent, score, gain, dollars, describe_method, unit_in_words, name_cells
     environment.filters.update({write.__name__: write for write in filters})
     return environment

@@ -18,17 +18,17 @@ Record = Mapping[str, Any]
 
 _NEWEST_AUDIT = 1
 _MODEL_ATTACKS = {
-    "lsa-0": "Two users' outputs are alike",
-    "lsa-0-cosine": "The same, by their angle",
-    "lsa-0-euclidean": "The same, by their distance",
-    "lsa-0-centred": "The same, by their angle around the average output",
-    "lsa-0-standardised": "The same, with every column on one scale",
+    "lsa-0": "The correlation of two users' outputs",
+    "lsa-0-cosine": "The cosine similarity of two users' outputs",
+    "lsa-0-euclidean": "The Euclidean distance between two users' outputs",
+    "lsa-0-centred": "Cosine similarity, after subtracting the average output",
+    "lsa-0-standardised": "Similarity, with every column on one scale",
     "lsa-0-reversed": "Two users' outputs are opposite",
     "lookup": "One user's output in the column named after the other",
     "lookup-by-position": "One user's output in the column at the other's place",
     "inner-product": "The product of two users' outputs",
     "lsa-3": "Learns from the known ties what tied users' outputs look like",
-    "lsa-4": "Learns that from the shadow graph too",
+    "lsa-4": "Learns from the known ties and from the shadow graph",
     "linkthief": "The outputs, and the known ties around the pair",
     "combined": "The outputs, with degrees and common neighbours",
     "degree-product": "Both users have many known ties",
@@ -89,7 +89,8 @@ def synthetic_page(record: Record) -> str:
 def model_page(record: Record) -> str:
     """The HTML report of `ModelAudit.to_record()`: each result beside what needs no model."""
     order = sorted(record["estimators"], key=lambda name: -record["estimators"][name]["auc"])
-    finding = record["verdict"]
+    opening = f"Leak found: {record['grade']}. The model's output gives ties away. "
+    finding = record["verdict"].removeprefix(opening)  # the heading says that
     if gate := record["gate"]:  # which has a box of its own
         finding = finding.replace(" ".join([f"{gate['title']}.", *gate["reasons"]]), "").strip()
     return render(

@@ -232,7 +232,7 @@ def plot_tradeoff(record: "Tradeoff | Record") -> Figure:
     record = _record(record)
     if record["guesses"] is None:
         raise InputError("This trade-off had no true ties, so it has no leak to plot. Give truth.")
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
     axes = figure.subplots()
     for family, trials in groupby(record["trials"], lambda one: one["label"].partition(",")[0]):
         _draw_family(axes, family, list(trials))
@@ -254,7 +254,7 @@ def plot_tradeoff(record: "Tradeoff | Record") -> Figure:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(color=GREY, linewidth=0.5)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 

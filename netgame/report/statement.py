@@ -32,7 +32,7 @@ PAGE_FILE = "statement.html"
 _NOTE_FILE = re.compile(r"note(-\d+)?\.txt")
 _NEWEST_AUDIT = 1
 _CHARGED_WITHIN = timedelta(minutes=5)  # of the card's time, which is taken just before the charge
-_USES = {
+USES = {
     "recommend": "Training a recommender",
     "totals": "Item totals",
     "rows": "Single users' records",
@@ -347,7 +347,7 @@ def uses_of(audit: Mapping[str, Any]) -> list[Use]:
             finding = "Useful"
         else:
             finding = "Not shown to be useful" if use["score"] > 0 else "Useless"
-        rows.append(Use(_USES.get(name, name), percent(use["score"]), "0%", finding))
+        rows.append(Use(USES.get(name, name), percent(use["score"]), "0%", finding))
     if not rows and (error := utility.get("item_total_error")) is not None:
         finding = "Not judged" if error < 1 else "No better than publishing zeros"
         rows.append(Use("Error in item totals", percent(error), "100%", finding))
@@ -380,9 +380,9 @@ def _objections(audit: Mapping[str, Any]) -> list[str]:
             f"of each person links {links['linked']:,} of the {links['rows']:,} pseudonyms."
         )
     if gate is not None and not gate["passed"]:
-        opening = "The release failed the audit's gate."
+        opening = "The release failed its audit."
         if gate.get("outcome") == "inconclusive":
-            opening = "The audit's gate is inconclusive, so the release has not passed it."
+            opening = "The audit is inconclusive, so the release has not passed it."
         objections.append(" ".join([opening, *gate["reasons"]]))
     if found["has_copies"]:
         objections.append("Real users' rows were copied into the release. Do not publish it.")

@@ -20,7 +20,7 @@ EDGE = 0.999  # the largest |β| × spectral radius that an estimate may have
 LEAST_CLUSTERS = 10
 CLEAR = 8  # standard errors by which variation must stand out of a release's noise
 DROWNED = (
-    "The release's noise drowns the variation in the actions, so no honest estimate of beta can "
+    "The release's noise hides the variation in the actions, so no sound estimate of beta can "
     "be had from it. Ask the owner for the estimate, or for less noise."
 )
 _GRID = 201

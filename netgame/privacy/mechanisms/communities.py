@@ -104,7 +104,7 @@ class CommunityNoise:
         inside = self._noisy_total(int(np.count_nonzero(own == other)) // 2, entropy)
         modularity = inside / max(total, 1) - first.shares @ first.shares
         if strength < _AMPLE_STRENGTH and modularity < _LEAST_MODULARITY:
-            log.info(f"{_NO_COMMUNITIES}: none stood out from the noise at this epsilon.")
+            log.info(f"{_NO_COMMUNITIES}: none could be told from the noise at this epsilon.")
             return self.if_mixed.measure(ties, entropy)
 
         second = _take_turns(ties, order[::-1], first.classes, _MEMORY * first.scores, noise)

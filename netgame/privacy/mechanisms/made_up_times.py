@@ -138,7 +138,7 @@ class _Clock:
         edges, is_in = self._periods()
         if not is_in.any():
             log.warning(
-                "No year had enough people to stand out from the noise, so no record can be given "
+                "No year had enough people to pass the noise threshold, so no record can be given "
                 f"a time. {option_name('first_day')} and {option_name('last_day')} would help."
             )
             return None
