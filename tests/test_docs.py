@@ -65,7 +65,7 @@ def test_the_privacy_officers_tutorial(netgame, quick_fits):
     printed = run_commands(netgame, page)
     assert "Leak found: severe" in printed
     assert "Useful for: counts" in printed
-    assert re.search("Useful for: .*times", printed)
+    assert re.search("Useful for: .*when people are active", printed)
     first, again = (Path(f"partner-{run}/release.csv") for run in ["february", "again"])
     assert first.read_bytes() == again.read_bytes()
     assert netgame("ledger", "show", "budget.json", "--json").json["spent"]["epsilon"] == 7

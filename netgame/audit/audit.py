@@ -82,7 +82,7 @@ def audit_ties(
         known_records: How many records of each person in `original` the attacker has, to link
             pseudonyms.
         quick: Run only the cheap estimators, with no informed attacker.
-        explain: Also find what gives the ties away, and who can be picked out.
+        explain: Also find what gives the ties away, and who can be singled out.
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
         estimators: A panel in place of the standard one, as a list or by name. Each is an
             estimator, its name in `--method`, or a function from `Actions` to N × N scores.

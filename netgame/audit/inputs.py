@@ -189,7 +189,7 @@ def sample_caveat(sample: Sample) -> str:
     return (
         f"{sample.in_words} In the whole table an attacker has more ties to find, and also more "
         "strangers to mistake for friends, so the best guesses may be better or worse than here. "
-        "Fewer people are picked out there, and more mentions are found. A sample can therefore "
+        "Fewer people are singled out there, and more mentions are found. A sample can therefore "
         "never pass a limit."
     )
 

@@ -113,9 +113,9 @@ class PresenceAudit(Shown):
         low, high = self.presence["interval"]
         text = (
             f"{self.headline}. An attacker who knows everyone else's records can tell that someone "
-            f"is in the data {self.presence['auc']:.0%} of the time (95% interval: {low:.0%} to "
-            f"{high:.0%}); chance gives 50%, and the guarantee allows "
-            f"{self.presence['allowed']:.0%}."
+            f"is in the data {self.presence['auc']:.0%} of the time; chance gives 50%, and the "
+            f"guarantee allows {self.presence['allowed']:.0%}. The attacker's rate has a 95% "
+            f"interval of {low:.0%} to {high:.0%}."
         )
         if self.copies is None:
             return text

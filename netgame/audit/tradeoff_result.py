@@ -331,8 +331,8 @@ class Tradeoff(Shown):
             yield f"Publish totals only: “{totals.label}” finds {overlap:.0%} of the top items."
         if leaky := next((one for one in self.frontier if not one.meets_target), None):
             yield (
-                f"A looser target would do: “{leaky.label}” has utility {leaky.utility['score']:.2f} "
-                f"at a precision of {leaky.precision:.1%}."
+                f"A looser target would do: “{leaky.label}” has utility "
+                f"{leaky.utility['score']:.2f} at a precision of {leaky.precision:.1%}."
             )
         unjudged = [one for one in self.trials if one.utility["useful"] and not one.is_judged]
         if strongest := min(unjudged, key=lambda one: one.card.epsilon or 0, default=None):

@@ -153,7 +153,7 @@ def audit_without_ties(
     seed: int = 0,
     progress: Progress = notebook_progress,
 ) -> AuditWithoutTies:
-    """Find who can be picked out, who names whom, and which pairs act together beyond chance.
+    """Find who can be singled out, who names whom, and which pairs act together beyond chance.
 
     It needs no true ties, and so cannot say how many can be guessed. `audit_ties` does that.
 

@@ -608,8 +608,8 @@ def _describe_membership(record: dict[str, Any], out: Path) -> str:
     lines = [record["verdict"]]
     if blind := record.get("blind_guessing"):
         lines.append(
-            f"The release names no real user, so an attacker is left with random guesses at the "
-            f"{blind['ties']:,} ties, of which {blind['precision']:.1%} are right."
+            f"The release names no real user, so it ranks no pair. Of random guesses at the "
+            f"{blind['ties']:,} ties, {blind['precision']:.1%} are right."
         )
     if counts := record["utility"].get("counts"):
         lines.append(

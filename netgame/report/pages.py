@@ -18,7 +18,7 @@ Record = Mapping[str, Any]
 
 _NEWEST_AUDIT = 1
 _MODEL_ATTACKS = {
-    "lsa-0": "The correlation of two users' outputs",
+    "lsa-0": "Two users' outputs are alike",
     "lsa-0-cosine": "The cosine similarity of two users' outputs",
     "lsa-0-euclidean": "The Euclidean distance between two users' outputs",
     "lsa-0-centred": "Cosine similarity, after subtracting the average output",

@@ -56,10 +56,10 @@ def test_an_indirect_release_says_which_method_ran(netgame, flags, method):
     assert f"Method: {method}" in netgame(*command, *flags.split()).err
 
 
-def test_a_dry_run_with_public_lists_never_opens_the_data_and_warns_of_drowning(netgame):
+def test_a_dry_run_with_public_lists_never_opens_the_data_and_warns_of_the_noise(netgame):
     Path("stars.csv").unlink()
     asked = ["release", "actions", *INPUTS["actions"], "--epsilon", 0.1, "--delta", 1e-6]
-    assert "will drown" in netgame(*asked, "--dry-run").out
+    assert "will make the release useless" in netgame(*asked, "--dry-run").out
 
 
 def test_reassign_keeps_repeats_and_tells_only_the_owner_what_was_dropped(netgame):

@@ -140,7 +140,7 @@ def test_the_page_never_lands_in_the_published_folder(netgame, out):
     [
         ({"settings": {"quick": True}}, "audit was quick"),
         ({"unexamined_columns": ["<i>city"]}, "unexamined: <i>city"),
-        ({"gate": {"passed": False, "precision": 0.2, "max_precision": 0.1}}, "failed the audit's"),
+        ({"gate": {"passed": False, "precision": 0.2, "max_precision": 0.1}}, "failed its audit"),
         ({"leak_found": True, "grade": "severe"}, "graded severe"),
         ({"utility": None}, "measured no utility"),
         ({"utility": {"score": 0.7, "item_total_error": 0.2}}, "not shown to be useful"),
@@ -156,7 +156,7 @@ def test_each_shortcoming_of_an_audit_is_said_and_only_then(audit, words):
     ("gate", "words"),
     [
         (None, "People can be re-identified: an attacker who knows 4 records"),
-        (Gate(max_precision=0.2, precision=0.1, failures=("31 are linked.",)), "gate. 31 are"),
+        (Gate(max_precision=0.2, precision=0.1, failures=("31 are linked.",)), "audit. 31 are"),
         (Gate(max_precision=0.2, precision=0.1, gaps=("It was quick.",)), "inconclusive, so"),
     ],
 )
@@ -229,7 +229,7 @@ def test_an_audit_of_membership(low, is_broken):
     audit["copies"] = None if is_broken else {"share": 0.02, "by_chance": 0.03}
     Path("audit/audit.json").write_text(json.dumps(audit))
     record = ng.write_statement("release", "audit")
-    assert f"right one. {low + 0.03:.1%}" in page() and "made-up users" in record["note"]
+    assert f"person's data. {low + 0.03:.1%}" in page() and "made-up users" in record["note"]
     assert bool(record["concerns"]) == is_broken != ("stayed within the guarantee" in page())
     assert ("more often than the guarantee allows" in page()) == is_broken
     assert ("2.0% 3.0%" in page()) != is_broken

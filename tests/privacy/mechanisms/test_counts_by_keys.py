@@ -140,7 +140,7 @@ def test_counts_that_the_item_table_predicts_better_are_useless(caplog):
     made = ng.release(frame, totals("area", 1), item_table=venues).data
     true = venues.area.value_counts().sort_index().to_numpy()
     assert np.abs(made["count"] - true).sum() < np.abs(true - np.median(true)).sum() / 2
-    assert "number of listed items a tenth off, so it is useless" in caplog.text
+    assert "number of listed items that is 10% off, so it is useless" in caplog.text
 
 
 @pytest.mark.parametrize("key", ["item", "joined"])

@@ -202,7 +202,7 @@ def test_a_fit_allows_for_noise_where_a_plain_one_is_biased():
     assert ng.fit_game(actions, weights, effects="item").interval[0] > 0.95 * game.beta
     for table, settings, message in [
         (actions[:, :9], {}, "10 games"),
-        (actions + random.normal(0, 3, actions.shape), {"noise": 3.015}, "drowns"),
+        (actions + random.normal(0, 3, actions.shape), {"noise": 3.015}, "noise hides"),
         (actions**2, {"transform": "log1p"}, "Leave out"),
     ]:
         with pytest.raises(ng.InputError, match=message):

@@ -108,7 +108,7 @@ def test_the_owner_is_told_what_is_useless(caplog, monkeypatch):
         assert f"true welfare is {truth_of(game_on(HUBS))[1]:.5g}" in caplog.text
         assert "useless" not in caplog.text
         ng.release(game_on(HUBS), ng.Statistics(epsilon=1e-3, bounds=BOUNDS))
-    assert "will drown" in caplog.text and "so useless: total_activity" in caplog.text
+    assert "to be useless" in caplog.text and "so useless: total_activity" in caplog.text
 
 
 def test_pure_noise_is_useless_where_no_graph_could_reach_the_bound(caplog, seeded_noise):
@@ -122,7 +122,7 @@ def test_pure_noise_is_useless_where_no_graph_could_reach_the_bound(caplog, seed
 def test_clipped_weights_are_no_part_of_the_intervals(caplog, seeded_noise):
     made = ng.release(game_on(1.1 * HUBS), ng.Statistics(epsilon=100, bounds=BOUNDS))
     assert "misses the truth for: total_activity, welfare" in caplog.text
-    assert "do not hold the bias from cutting" in purpose_of(made.card.to_record()).sums
+    assert "do not cover the bias from cutting" in purpose_of(made.card.to_record()).sums
 
 
 def test_benefits_need_no_strict_reading_when_the_unit_is_left_out(tmp_path):
