@@ -270,7 +270,7 @@ def test_without_ties_only_a_release_without_real_users_is_recommended(netgame, 
     assert record["recommended"]["mechanism"] == "totals"
     assert "unknown without the true ties" in Path("out/report.html").read_text()
     trying(WEAK)
-    assert "The true ties would show whether reassign" in netgame(*words, "--use", "rows").out
+    assert "The true ties would show whether “reassign" in netgame(*words, "--use", "rows").out
 
 
 @pytest.mark.parametrize(

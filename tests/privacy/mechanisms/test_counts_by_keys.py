@@ -79,7 +79,7 @@ def test_with_little_noise_every_cell_has_the_count_that_pandas_gives(
     assert true.sum() == truth.sum()
     error = (made["count"] - true).abs().sum() / truth.sum()
     assert error < 0.02
-    assert f"over the true total, is {error:.3g}." in caplog.text
+    assert f"divided by the true total, is {error:.3g}." in caplog.text
     assert "useless" not in caplog.text
 
 
