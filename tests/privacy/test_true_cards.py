@@ -320,10 +320,10 @@ class TestNothingIsSpentInVain:
     def test_on_a_disk_that_fills_after_the_charge(self, netgame, monkeypatch, tmp_path):
         write, rescue = publish.write_frame, tmp_path / "elsewhere"
 
-        def failing(frame, path):
+        def failing(frame, path, **how):
             if rescue not in path.parents:
                 raise OSError(errno.ENOSPC, "No space left on device")
-            write(frame, path)
+            write(frame, path, **how)
 
         rescue.mkdir()
         monkeypatch.setattr(publish, "write_frame", failing)
