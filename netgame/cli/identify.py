@@ -260,13 +260,7 @@ def _describe_theorems(record: dict[str, Any]) -> list[str]:
     if too_large := record.get("skipped", {}).get("theorems"):
         coverage = ["The network is not fully determined: the observer knows too few users."]
         return [*(coverage if record["fails"] else []), f"Single pairs not computed: {too_large}"]
-    lines = [
-        f"{_verdict(record)} {record['reason']}",
-        f"Pairs: {_counts(record['pairs'])}.",
-        "The equations have {unknowns:,} unknowns, rank {rank:,} and nullity {nullity:,}.".format(
-            **record
-        ),
-    ]
+    lines = [f"{_verdict(record)} {record['reason']}", f"Pairs: {_counts(record['pairs'])}."]
     if record["unknowns"]:
         lines += _describe_precision(record)
     if record["fewest_games"]:
@@ -347,12 +341,14 @@ def _describe_precision(record: dict[str, Any]) -> list[str]:
         lines.append("With that much noise, no equation says anything about a tie.")
     elif margin["flips_at"] is not None:
         side = "above" if record["rank"] == record["unknowns"] else "below"
-        lines.append(f"The verdict on rank would flip at noise {side} SD {margin['flips_at']:.2g}.")
+        lines.append(
+            f"Whether the games suffice would change at noise {side} SD {margin['flips_at']:.2g}."
+        )
     elif "coverage" in record["fails"] or "rank" in record["fails"]:
         lines.append("More exact values would not change the verdict.")
     if margin["close"]:
         is_exact = noise["source"] == "exact"
-        why = "other rounding could change a rank" if is_exact else "it rests on that noise"
+        why = "other rounding could change it" if is_exact else "it rests on that noise"
         lines.append(f"The verdict is a close call: {why}.")
     if error := noise.get("error_in_beta_times_weight"):
         lines.append(f"The error in beta × weight is at most {error:.2g}; --out lists each pair's.")

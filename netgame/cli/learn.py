@@ -462,10 +462,14 @@ def _describe_game(record: dict[str, Any]) -> list[str]:
             "weight near {tie_strength:.2g}.".format(**choice)
         )
     else:
+        ending = {
+            "schedule": "ran its fixed number of rounds, and was not asked to converge",
+            "converged": "converged",
+            "round limit": "reached its limit on rounds before it converged",
+        }
         lines.append(
-            f"The objective went from {objective[0]:.6g} to {objective[-1]:.6g} in "
-            f"{len(objective) - 1} round(s), with an optimality gap of {record['gap']:.3g} "
-            f"(stopped: {record['stopped']})."
+            f"The fit {ending[record['stopped']]}. Its objective went from {objective[0]:.6g} to "
+            f"{objective[-1]:.6g}."
         )
     stable = "stable" if record["stable"] else "not stable"
     return [
