@@ -66,6 +66,9 @@ def test_the_privacy_officers_tutorial(netgame, quick_fits):
     assert "Leak found: severe" in printed
     assert "Useful for: counts" in printed
     assert re.search("Useful for: .*when people are active", printed)
+    (partner,) = [one for one in blocks(page, "sh") if "--out partner-february" in one]
+    rerun = shlex.split(partner.replace("\\\n", "").splitlines()[0])[1:-1]
+    assert "nothing was charged" in netgame(*rerun, "partner-again").err
     first, again = (Path(f"partner-{run}/release.csv") for run in ["february", "again"])
     assert first.read_bytes() == again.read_bytes()
     assert netgame("ledger", "show", "budget.json", "--json").json["spent"]["epsilon"] == 7

@@ -112,10 +112,10 @@ class PresenceAudit(Shown):
         """The result in a few sentences."""
         low, high = self.presence["interval"]
         text = (
-            f"{self.headline}. An attacker who knows everyone else's records can tell that someone "
-            f"is in the data {self.presence['auc']:.0%} of the time; chance gives 50%, and the "
-            f"guarantee allows {self.presence['allowed']:.0%}. The attacker's rate has a 95% "
-            f"interval of {low:.0%} to {high:.0%}."
+            f"{self.headline}. Shown two trial releases, an attacker who knows everyone else's "
+            f"records picks the one with a person's data {self.presence['auc']:.0%} of the time; "
+            f"chance gives 50%, and the guarantee allows {self.presence['allowed']:.0%}. "
+            f"The attacker's rate has a 95% interval of {low:.0%} to {high:.0%}."
         )
         if self.copies is None:
             return text

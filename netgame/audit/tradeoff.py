@@ -173,7 +173,8 @@ def find_tradeoff(
         _require_only_counts(by, use, mechanisms)
         actions, mechanisms = given_input(actions, counting, about_items), ["totals"]
     actions = given_log(actions)
-    table, sample = given_table(actions, repeats), actions.provenance.sample
+    with quietly(logging.WARNING if by or timed else logging.NOTSET):  # which keep the repeats
+        table, sample = given_table(actions, repeats), actions.provenance.sample
     ties = None
     if truth is not None:
         table = table.with_provenance(sample=sample)

@@ -594,9 +594,11 @@ def _findings(record: dict[str, Any]) -> list[str]:
             f"Pairs where one user's text has the other's id, perhaps by chance: {doubtful:,}."
         )
     if found := record["picked_out"]:
-        dated = f", and {found['with_times'][0]:.0%} with their days" if found["with_times"] else ""
+        by_days = found["with_times"]
+        dated = f", or {by_days[0]:.0%} if the days are known too" if by_days else ""
         lines.append(
-            f"Two known records single out {found['without_times'][0]:.0%} of users{dated}."
+            f"Knowing two of a user's items singles out {found['without_times'][0]:.0%} of "
+            f"users{dated}."
         )
     if unexamined := record["unexamined_columns"]:
         names = ", ".join(map(one_line, unexamined))

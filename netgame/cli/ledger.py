@@ -189,11 +189,9 @@ def statement(
         for one in record["releases"]
     ]
     if bound := record["bound"]:
-        basis = (
-            "every release that the budget allows"
-            if bound["rests_on"] == "budget"
-            else "each of these releases that has a guarantee"
-        )
+        basis = "this release" if len(record["releases"]) == 1 else "the releases with a guarantee"
+        if bound["rests_on"] == "budget":
+            basis = "every release that the budget allows"
         guess = f'between two inputs that differ in one unit "{bound["unit"]}"'
         if bound["unit"] == "person":
             guess = "whether one person's data was used"

@@ -136,7 +136,7 @@ def _noise(option: dict[str, Any]) -> str:
     if option["unit"] == "person" and option["noise"] == "laplace":
         return "laplace noise on sums over everyone, whose degrees are capped first"
     if option["unit"] == "person":
-        return f"noise on sums over everyone, about {option['scale']:.3g} times one person's share"
+        return f"noise of at least {option['scale']:.3g} times the most that one person can add"
     text = f"{option['noise']} noise of scale {option['scale']:.3g}"
     if option["data_range"] is not None:
         text += f", on data with a range of {option['data_range']:.3g}"
