@@ -205,12 +205,21 @@ def _paths(weighted: sparse.csr_array, chances: sparse.csr_array) -> np.ndarray:
     """W·Qᵀ·Q at Q's stored cells, multiplied in the cheaper order."""
     users, items = chances.shape
     by_item = sparse.csr_array(chances.T)
-    together = by_item @ chances if items < users else None
     parts = []
-    for start, stop in row_blocks(users, max(users, items) if together is None else items):
+    if items < users:
+        together = by_item @ chances
+        for start, stop in row_blocks(users, items):
+            block = weighted[start:stop]
+            parts.append((block @ together).toarray()[entry_rows(block), block.indices])
+        return np.concatenate(parts)
+    # Only an item's own holders lead to its cells, so a rare item costs little.
+    visits = np.bincount(entry_rows(chances), np.diff(by_item.indptr)[chances.indices], users)
+    for start, stop in row_blocks(users, max(users, int(visits.max()))):
         block = weighted[start:stop]
-        paths = block @ by_item @ chances if together is None else block @ together
-        parts.append(paths.toarray()[entry_rows(block), block.indices])
+        overlaps, holders = (block @ by_item).toarray(), by_item[block.indices]
+        owners = entry_rows(block).repeat(np.diff(holders.indptr))
+        holders.data *= overlaps[owners, holders.indices]
+        parts.append(holders.sum(axis=1))
     return np.concatenate(parts)
 
 

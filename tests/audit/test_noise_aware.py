@@ -6,7 +6,13 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import netgame as ng
 from netgame.audit.noise_aware import likely_transform, noise_aware_estimators
-from netgame.audit.record_chances import CellNoise, measure_noise, record_chances, soft_overlap
+from netgame.audit.record_chances import (
+    CellNoise,
+    _paths,
+    measure_noise,
+    record_chances,
+    soft_overlap,
+)
 from netgame.audit.released_graph import graph_scorers
 from netgame.data.ranking import top_pairs
 from netgame.data.table import as_actions
@@ -248,3 +254,13 @@ def test_lastfm_still_leaks_under_direct_noise(data):
         first = noise_aware_estimators(workspace, made.card if has_card else None)[0]
         i, j, _ = top_pairs(workspace.fitted(first), made.data.users, 1000)
         assert (ties[i, j] > 0).mean() >= least
+
+
+@pytest.mark.parametrize("shape", [(30, 12), (12, 30)])
+def test_the_paths_to_each_record_are_those_of_the_dense_product(shape):
+    random = np.random.default_rng(0)
+    chances = random.random(shape) * (random.random(shape) < 0.2)
+    chances[3] = chances[:, 5] = 0
+    weighted = chances * random.random(shape[1])
+    found = _paths(sparse.csr_array(weighted), sparse.csr_array(chances))
+    np.testing.assert_allclose(found, (weighted @ chances.T @ chances)[chances > 0])
