@@ -11,18 +11,22 @@ from netgame.audit.utility import UtilityEvaluator
 from netgame.data.records import Records
 
 
-def lifts_from_groups(
-    evaluator: UtilityEvaluator, records: Records, groups: pd.Series, seed: int
-) -> dict[str, float | None]:
-    """The lift from the groups "alone", and "with_popularity", which takes exact counts of items.
+def lift_from_groups(
+    evaluator: UtilityEvaluator,
+    records: Records,
+    groups: pd.Series,
+    seed: int,
+    knows_popularity: bool = False,
+) -> float | None:
+    """The lift of made-up users who keep to one group. `groups` is indexed by the catalogue.
 
-    Each comes from made-up users who keep to one group. `groups` is indexed by the catalogue.
+    They pick items at random or, with `knows_popularity`, by the items' exact counts.
     """
     random, table = np.random.default_rng(seed), item_indicators(records)
     places, codes = groups.index.get_indexer(records.items), pd.factorize(groups)[0]
     length = max(round(table.nnz / table.shape[0]), 2)
 
-    def keeping_to_groups(split: int, knows_popularity: bool) -> Records:
+    def keeping_to_groups(split: int) -> Records:
         columns = places[table[~records.users.isin(evaluator.tested(split))].indices]
         columns = random.permutation(columns[columns >= 0])
         if not knows_popularity:
@@ -33,9 +37,6 @@ def lifts_from_groups(
         users = pd.RangeIndex(rows.max(initial=-1) + 1)
         return Records(rows, columns, np.ones(len(rows)), users, groups.index)
 
-    def lift(knows_popularity: bool) -> float | None:
-        trials = (keeping_to_groups(split, knows_popularity) for split in evaluator.splits)
-        found = evaluator.measure_trials(trials, is_made_up=True)["recommender"]
-        return found["lift"] if found else None
-
-    return {"alone": lift(False), "with_popularity": lift(True)}
+    trials = map(keeping_to_groups, evaluator.splits)
+    found = evaluator.measure_trials(trials, is_made_up=True)["recommender"]
+    return found["lift"] if found else None

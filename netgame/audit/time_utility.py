@@ -29,6 +29,8 @@ class TimeEvaluator:
                 f"their column with {option('time')}."
             )
         self._step = setting.time_step or "month"
+        if self._step == "hour" and not np.ptp(self._steps(timed).astype(np.int64) % 24):
+            self._step = "day"  # the times are only dates, and finding midnight is no feat
         steps = self._steps(timed)
         # A few stray times must not stretch the baseline, which would flatter every release.
         first, last = np.quantile(steps, [0.005, 0.995], method="nearest")
@@ -50,9 +52,12 @@ class TimeEvaluator:
     def added_to(
         self, utility: dict[str, Any], figures: Iterable[dict[str, float]]
     ) -> dict[str, Any]:
-        """The record with some releases' mean figures. The score is the share of distance saved."""
-        draws, baseline = pd.DataFrame(figures), sum(self._baselines)
-        distances = draws.filter(["rhythm", "trend"]).sum(axis=1)
+        """The record with some releases' mean figures. The score is the share of distance saved.
+
+        It goes by the larger distance, so that a good rhythm cannot make up for wrong dates.
+        """
+        draws, baseline = pd.DataFrame(figures), max(self._baselines)
+        distances = draws.filter(["rhythm", "trend"]).max(axis=1)
         use = use_over_draws([1 - one / baseline if baseline else None for one in distances])
         return utility | {"times": draws.mean().to_dict(), "uses": utility["uses"] | {"times": use}}
 

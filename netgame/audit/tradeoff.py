@@ -19,7 +19,7 @@ from netgame.audit.audit import audit_ties
 from netgame.audit.count_utility import CountEvaluator
 from netgame.audit.inputs import match_inputs, sample_record
 from netgame.audit.origin import as_records
-from netgame.audit.public_facts import lifts_from_groups
+from netgame.audit.public_facts import lift_from_groups
 from netgame.audit.result import Audit
 from netgame.audit.return_on_attack import AttackCosts
 from netgame.audit.singling_out import KNOWN_RECORDS, rightly_linked
@@ -217,6 +217,12 @@ def find_tradeoff(
         if not settings:
             raise InputError(f"{_ON_A_SAMPLE} Leave out {spelled('--mechanism', 'mechanisms')}.")
     settings, unlisted = _possible(settings, request)
+    from_groups = None
+    if about_items and about_items.group and isinstance(evaluator, UtilityEvaluator):
+        groups = about_items.frame[about_items.group]
+        lift = partial(lift_from_groups, evaluator, table.as_records(), groups, seed)
+        from_groups = {"alone": lift(), "with_popularity": lift(knows_popularity=True)}
+        evaluator.public_lift = from_groups["alone"]
     experiment = _Experiment(
         request=request,
         repeats=repeats,
@@ -246,10 +252,8 @@ def find_tradeoff(
     about["sample"] = sample and sample_record(
         sample, f"{sample.in_words} {_ON_A_SAMPLE} {_LESS_USE}"
     )
-    uses_groups = any("item_group" in (one.card.settings or ()) for one in trials)
-    if uses_groups and about_items and isinstance(evaluator, UtilityEvaluator):
-        groups = about_items.frame[about_items.group]
-        about["public_groups"] = lifts_from_groups(evaluator, table.as_records(), groups, seed)
+    if from_groups:
+        about["public_groups"] = from_groups
     return Tradeoff(
         trials=tuple(trials),
         skipped=unlisted | skipped,

@@ -50,7 +50,10 @@ class UtilityEvaluator:
     """Measures releases of one original, on the scale of `transform`.
 
     The users are split into a few groups, each of which is held out in turn to test a recommender.
+    `public_lift` is the lift that a recipient has without any release, which earns no credit.
     """
+
+    public_lift: float | None = None
 
     def __init__(self, original: Actions | Records, *, transform: str = "none", seed: int) -> None:
         require_count("seed", seed, least=0)
@@ -199,7 +202,7 @@ class UtilityEvaluator:
         figures = {key: [draw[key] for draw in draws] for key in draws[0]}
         recommender = recommender_record(self._tests, recalls, shifts) if recalls else None
         if recommender is not None:
-            recommending = _use(recommender["lift"], recommender["lift_interval"])
+            recommending = _use_beyond(max(self.public_lift or 0, 0), recommender)
         else:  # totals train no recommender; without a test nothing is known
             recommending = _use(0.0 if self._tests else None)
         uses = {"recommend": recommending}
@@ -304,6 +307,16 @@ def _mean_score(uses: dict[str, Any]) -> float:
 def _use(score: float | None, interval: list[float] | None = None) -> dict[str, Any]:
     is_useful = score is not None and score >= LEAST_USEFUL and (not interval or interval[0] > 0)
     return {"score": score, "interval": interval, "useful": bool(is_useful)}
+
+
+def _use_beyond(public_lift: float, recommender: dict[str, Any]) -> dict[str, Any]:
+    """Recommending, on a scale from the lift that is public to the original's."""
+    if recommender["lift"] is None:
+        return _use(None)
+    lifts = recommender["lift"], *recommender["lift_interval"]
+    room = max(1 - public_lift, LEAST_USEFUL)
+    score, *interval = ((lift - public_lift) / room for lift in lifts)
+    return _use(score, interval)
 
 
 def use_over_draws(scores: list[Any]) -> dict[str, Any]:

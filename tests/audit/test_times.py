@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import netgame as ng
+from netgame.audit.public_facts import lift_from_groups
 from netgame.audit.time_utility import TimeEvaluator
+from netgame.audit.utility import UtilityEvaluator
 from netgame.privacy.mechanisms import synthetic
 from tests.privacy.mechanisms.test_made_up_users import VENUES, area_visits, settings
 
+DAY = 86400
 pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 
@@ -23,6 +27,39 @@ def test_the_distance_of_times_is_judged_beside_even_times():
     assert same["rhythm_baseline"] == pytest.approx(1 - 10 / 168, abs=0.01)
     uses = (evaluator.added_to({"uses": {}}, [one])["uses"]["times"] for one in (same, flat))
     assert [use["useful"] for use in uses] == [True, False]
+
+
+def is_useful(real, times):
+    evaluator = TimeEvaluator(real, settings(time_step="hour"))
+    figures = evaluator.figures(replace(real, times=times))
+    return evaluator.added_to({"uses": {}}, [figures])["uses"]["times"]["useful"]
+
+
+def test_the_right_rhythm_in_the_wrong_year_is_useless():
+    visits = area_visits(300)
+    assert not is_useful(visits, visits.times + 52 * 7 * DAY)
+
+
+def test_dates_at_midnight_earn_no_credit_for_their_hour():
+    visits = area_visits(300)
+    days = visits.times // DAY
+    even = np.linspace(days.min(), days.max(), len(days)).round()
+    assert not is_useful(replace(visits, times=DAY * days), DAY * even)
+
+
+def test_a_release_of_what_the_public_groups_tell_is_useless():
+    real = area_visits(300)
+    real = real.take(real.items.isin(VENUES.venue[:60])[real.columns]).in_use()
+    random, users = np.random.default_rng(0), np.arange(3000).repeat(5)
+    guessed = ng.Records.from_columns(users, 6 * random.integers(10, size=len(users)) + users % 6)
+    evaluator = UtilityEvaluator(real, seed=0)
+
+    def recommending():
+        return evaluator.measure_trials([guessed] * 5, is_made_up=True)["uses"]["recommend"]
+
+    assert recommending()["useful"]
+    evaluator.public_lift = lift_from_groups(evaluator, real, VENUES.set_index("venue").area[:60], 0)
+    assert not recommending()["useful"]
 
 
 def test_the_trade_offs_choice_is_released_and_audited(netgame, monkeypatch):
@@ -49,5 +86,7 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, monkeypatch):
     assert "--item-table" in netgame(*audit).err
     audited = netgame(*audit, *facts)
     assert audited.json["utility"]["uses"]["times"]["useful"] and "Merged" not in audited.err
+    for utility in (audited.json["utility"], *(trial["utility"] for trial in record["trials"])):
+        assert utility["uses"]["recommend"]["score"] < utility["recommender"]["lift"]
     assert "evenly" in Path("audit/report.html").read_text()
     assert netgame("statement", "out", "--audit", "audit").code == 0

@@ -80,8 +80,9 @@ EVERYTHING = {"another game": World((("4", "0", -1e9), ("2", "3", -5.0)), (("0",
 NEWCOMERS = {
     "a newcomer with every item": BASE.with_records(*(("new", item, 1e9) for item in ITEMS)),
     "a newcomer who repeats one": BASE.with_records(*[("new", "0", -1e9)] * 50),
+    # The noise on their own items steers their weight on the two that others have too.
     "a newcomer with items of their own": BASE.with_records(
-        *(("new", f"9{n}", 5.0) for n in range(9))
+        *(("new", item, 5.0) for item in ("0", "4", *(f"9{n}" for n in range(9))))
     ),
 }
 # Only for counts by keys and made-up times: repeats count, and a record's value moves its time.
