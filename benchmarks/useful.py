@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 import netgame as ng
 from benchmarks.measure import Figure, in_own_process
-from netgame.audit.public_facts import lift_from_groups
+from netgame.audit.public_facts import lift_from_groups, lift_with_popularity
 from netgame.audit.time_utility import TimeEvaluator
 from netgame.audit.utility import LEAST_USEFUL, UtilityEvaluator
 from netgame.data.provenance import Provenance
@@ -68,9 +68,11 @@ def synthetic(data: Path, name: str) -> Iterator[Figure]:
 def groups(data: Path) -> Iterator[Figure]:
     records, utility = _evaluated(data, "foursquare_places")
     venues = data / "foursquare_places/venues.csv"
-    lift: Any = partial(lift_from_groups, utility, records, read_item_table(venues)["area"], 0)
-    yield Figure("foursquare_places: lift from the public areas alone", lift())
-    yield Figure("  with each venue's exact popularity", lift(knows_popularity=True))
+    areas = read_item_table(venues)["area"]
+    alone: Any = lift_from_groups(utility, areas)
+    with_popularity: Any = lift_with_popularity(utility, areas, records, seed=0)
+    yield Figure("foursquare_places: lift from the public areas alone", alone)
+    yield Figure("  with each venue's exact popularity", with_popularity)
     for epsilon, target in zip(_EPSILONS, (0.2, 0.55, 0.75), strict=True):
         settings = ng.Synthetic(epsilon=epsilon, delta=_DELTA)
         found = _recommender(records, utility, settings, item_table=venues, item_group="area")

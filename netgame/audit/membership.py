@@ -25,8 +25,8 @@ from netgame.audit.origin import (
     require_close,
     require_fit,
 )
-from netgame.audit.significance import margin_of
 from netgame.audit.public_facts import lift_from_groups
+from netgame.audit.significance import margin_of
 from netgame.audit.time_utility import TimeEvaluator
 from netgame.audit.utility import UtilityEvaluator
 from netgame.data.records import Records
@@ -192,8 +192,7 @@ def audit_presence(
     with quietly():
         utility = UtilityEvaluator(present, seed=seed)
     if about_items and about_items.group:
-        groups = about_items.frame[about_items.group]
-        utility.public_lift = lift_from_groups(utility, present, groups, seed)
+        utility.public_lift = lift_from_groups(utility, about_items.frame[about_items.group])
     items = about_items or _catalogue(card, shown, records)
     left_out = [records.users.isin(utility.tested(split)) for split in utility.splits]
     # Auditing again must not reroll a finding, and another release gets trials of its own.

@@ -19,7 +19,7 @@ from netgame.audit.audit import audit_ties
 from netgame.audit.count_utility import CountEvaluator
 from netgame.audit.inputs import match_inputs, sample_record
 from netgame.audit.origin import as_records
-from netgame.audit.public_facts import lift_from_groups
+from netgame.audit.public_facts import lift_from_groups, lift_with_popularity
 from netgame.audit.result import Audit
 from netgame.audit.return_on_attack import AttackCosts
 from netgame.audit.singling_out import KNOWN_RECORDS, rightly_linked
@@ -220,9 +220,9 @@ def find_tradeoff(
     from_groups = None
     if about_items and about_items.group and isinstance(evaluator, UtilityEvaluator):
         groups = about_items.frame[about_items.group]
-        lift = partial(lift_from_groups, evaluator, table.as_records(), groups, seed)
-        from_groups = {"alone": lift(), "with_popularity": lift(knows_popularity=True)}
-        evaluator.public_lift = from_groups["alone"]
+        evaluator.public_lift = lift_from_groups(evaluator, groups)
+        with_popularity = lift_with_popularity(evaluator, groups, table.as_records(), seed)
+        from_groups = {"alone": evaluator.public_lift, "with_popularity": with_popularity}
     experiment = _Experiment(
         request=request,
         repeats=repeats,

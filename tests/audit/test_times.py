@@ -58,7 +58,7 @@ def test_a_release_of_what_the_public_groups_tell_is_useless():
         return evaluator.measure_trials([guessed] * 5, is_made_up=True)["uses"]["recommend"]
 
     assert recommending()["useful"]
-    evaluator.public_lift = lift_from_groups(evaluator, real, VENUES.set_index("venue").area[:60], 0)
+    evaluator.public_lift = lift_from_groups(evaluator, VENUES.set_index("venue").area[:60])
     assert not recommending()["useful"]
 
 

@@ -20,10 +20,11 @@ from netgame.privacy.mechanisms.measurements import (
     Stages,
     clipped_sums,
     named_rows,
+    named_sums,
 )
 from netgame.privacy.people import Rows
 
-SHARE, ROUNDS = 0.4, 4
+_SHARE, ROUNDS = 0.4, 4
 _LEVELS = 255  # of priority above the least. Whole numbers keep a row's length exact
 
 
@@ -34,7 +35,7 @@ class UnionBudget(Budget):
     def least_people(self) -> int | None:
         if self.threshold_delta is None:
             return None
-        return math.ceil(union_threshold(self.scale(SHARE), self.threshold_delta))
+        return math.ceil(union_threshold(self.scale(_SHARE), self.threshold_delta))
 
     def item_scores(self, table: Rows) -> np.ndarray:
         if (least := self.least_people) is None:
@@ -43,7 +44,7 @@ class UnionBudget(Budget):
             f"Without {option('items')}, an item is released only if about {least:,} people have "
             "it, and several times as many if they have many other items."
         )
-        return named_rows(table).summed(focused_sums, np.ones(table.width, np.int16))
+        return table.summed(named_sums)
 
 
 def union_threshold(scale: float, delta: float) -> float:
@@ -53,23 +54,23 @@ def union_threshold(scale: float, delta: float) -> float:
 
 
 def chosen_items(
-    table: Rows, sums: np.ndarray, stages: Stages, rounds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """From `UnionBudget.item_scores`: the columns that pass, and their scores in the first round.
+    table: Rows, sums: np.ndarray, stages: Stages
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """As `Stages.named_items`: the columns that pass, their first round's scores, and its noise.
 
     The mean score of all rounds decides. Those of later rounds do not measure popularity.
     """
     assert stages.budget.threshold_delta is not None, "no delta was set aside for a threshold"
-    share, named = SHARE / rounds, np.flatnonzero(sums)
+    share, named = _SHARE / ROUNDS, np.flatnonzero(sums)
     scale, priorities = stages.scale(share), np.ones(table.width, np.int16)
-    needed = rounds * union_threshold(scale / math.sqrt(rounds), stages.budget.threshold_delta)
-    rows = named_rows(table) if rounds > 1 else table
+    needed = ROUNDS * union_threshold(scale / math.sqrt(ROUNDS), stages.budget.threshold_delta)
+    rows = named_rows(table)
     total = first = stages.measure(sums[named], share)
-    for done in range(1, rounds):
-        priorities[named] = _priorities(total / scale, needed / scale, done, rounds)
+    for done in range(1, ROUNDS):
+        priorities[named] = _priorities(total / scale, needed / scale, done)
         total = total + stages.measure(rows.summed(focused_sums, priorities)[named], share)
     passed = total > needed
-    return named[passed], first[passed]
+    return named[passed], first[passed], scale
 
 
 def focused_sums(rows: sparse.csr_array, priorities: np.ndarray) -> np.ndarray:
@@ -77,11 +78,11 @@ def focused_sums(rows: sparse.csr_array, priorities: np.ndarray) -> np.ndarray:
     return clipped_sums(with_data(rows, priorities[rows.indices]))
 
 
-def _priorities(totals: np.ndarray, needed: float, done: int, rounds: int) -> np.ndarray:
+def _priorities(totals: np.ndarray, needed: float, done: int) -> np.ndarray:
     """From each item's own total so far, in standard deviations of one round.
 
     No other item may have a say: that one could be a newcomer's, and would then move everyone.
     """
-    promise = (totals / math.sqrt(done) + 1 - 4 * done / rounds) / 2.5
-    need = ((needed - totals) / math.sqrt(rounds - done) + 2) / 7
+    promise = (totals / math.sqrt(done) + 1 - 4 * done / ROUNDS) / 2.5
+    need = ((needed - totals) / math.sqrt(ROUNDS - done) + 2) / 7
     return np.asarray(1 + np.round(_LEVELS * promise.clip(0, 1) * need.clip(0, 1)))

@@ -45,7 +45,7 @@ from netgame.privacy.sampler import Entropy, random_words, system_entropy
 _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
 _POPULARITY_PARTS = 0.3, 0.4  # of the spare share, in the two rounds, at full trust in groups
 _MORE_WITH_GROUPS = 1.5  # the further items whose pairs are then measured, over the usual number
-_AMPLE_DEPTH = 300  # from which one round finds more items than can be used
+_AMPLE_DEPTH = 60  # from which one round finds enough items, and more would only dilute their pairs
 _BYTES_PER_PAIR, _BYTES_PER_CELL = 80, 8  # of items; and of the made-up table, until it is written
 # With fewer people for each 1 of noise, or of an item's threshold, even plain tastes are lost.
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10
@@ -232,9 +232,11 @@ class MadeUpUsers:
             scores = stages.measure(self.scores, shares[0])
             kept = highest(scores, max(table.width // 8, 2 * wanted, 500))
         else:
-            rounds = set_union.ROUNDS if depth < _AMPLE_DEPTH else 1
-            kept, passed = set_union.chosen_items(table, self.scores, stages, rounds)
-            scores, shares[0] = np.zeros(table.width), set_union.SHARE / rounds
+            if depth < _AMPLE_DEPTH:
+                kept, passed, scale = set_union.chosen_items(table, self.scores, stages)
+            else:
+                kept, passed, scale = stages.named_items(self.scores)
+            scores, shares[0] = np.zeros(table.width), (self.budget.noise.scale / scale) ** 2
             scores[kept] = passed
         second = stages.measure(table.columns(kept).summed(unit_sums), shares[1])
         if trust:

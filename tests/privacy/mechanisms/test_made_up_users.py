@@ -9,7 +9,8 @@ import pytest
 import netgame as ng
 from netgame.data.parts import Parts
 from netgame.privacy.id_lists import ItemTable
-from netgame.privacy.mechanisms import set_union, synthetic
+from netgame.privacy.mechanisms import synthetic
+from netgame.privacy.mechanisms.measurements import Stages
 from netgame.privacy.request import Request
 from tests.privacy.mechanisms.test_people import stages_of
 
@@ -106,8 +107,21 @@ def test_rounds_find_more_items_among_many_rare_ones(monkeypatch):
     table = ng.Records.from_columns(users, np.where(np.arange(len(users)) % 40 < 4, common, own))
     found = ng.release(table, settings(1.5)).data.items.astype(int)
     assert len(found) >= 15 and found.max() < 20
-    monkeypatch.setattr(set_union, "ROUNDS", 1)
+    monkeypatch.setattr(synthetic, "_AMPLE_DEPTH", 0)
     assert len(ng.release(table, settings(1.5)).data.items) < 5
+
+
+@pytest.mark.parametrize(("epsilon", "shares"), [(3, [0.1] * 4), (30, [0.4])])
+def test_one_round_chooses_the_items_where_the_noise_is_small(visits, epsilon, shares, monkeypatch):
+    spent, measure = [], Stages.measure
+
+    def noting(stages, sums, share):
+        spent.append(share)
+        return measure(stages, sums, share)
+
+    monkeypatch.setattr(Stages, "measure", noting)
+    assert len(ng.release(visits, settings(epsilon)).data)
+    assert spent[1 : 1 + len(shares)] == shares and sum(spent) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("item_table", [VENUES, None])
