@@ -45,7 +45,7 @@ from netgame.privacy.sampler import Entropy, random_words, system_entropy
 _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
 _POPULARITY_PARTS = 0.3, 0.4  # of the spare share, in the two rounds, at full trust in groups
 _MORE_WITH_GROUPS = 1.5  # the further items whose pairs are then measured, over the usual number
-_AMPLE_DEPTH = 60  # from which one round finds enough items, and more would only dilute their pairs
+_AMPLE_DEPTH = 25  # from which one round finds enough items, and more would only dilute their pairs
 _BYTES_PER_PAIR, _BYTES_PER_CELL = 80, 8  # of items; and of the made-up table, until it is written
 # With fewer people for each 1 of noise, or of an item's threshold, even plain tastes are lost.
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10

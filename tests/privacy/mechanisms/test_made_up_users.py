@@ -111,7 +111,7 @@ def test_rounds_find_more_items_among_many_rare_ones(monkeypatch):
     assert len(ng.release(table, settings(1.5)).data.items) < 5
 
 
-@pytest.mark.parametrize(("epsilon", "shares"), [(3, [0.1] * 4), (30, [0.4])])
+@pytest.mark.parametrize(("epsilon", "shares"), [(2, [0.1] * 4), (8, [0.4])])
 def test_one_round_chooses_the_items_where_the_noise_is_small(visits, epsilon, shares, monkeypatch):
     spent, measure = [], Stages.measure
 
@@ -131,7 +131,7 @@ def test_all_stages_spend_the_budget_and_a_keen_newcomer_moves_one_sigma_at_most
     more = visits.take(np.r_[np.arange(len(visits)), np.arange(3000) % 70])
     more.rows[len(visits) :] = len(visits.users)
     tables = visits, replace(more, users=visits.users.append(pd.Index(["new"])))
-    timed = settings(3, time_step="hour")
+    timed = settings(2, time_step="hour")
     _, moved, spent = stages_of(tables, timed, monkeypatch, None, item_table=item_table)
     assert 0.8 < moved <= 1 and spent == pytest.approx(1)
 
