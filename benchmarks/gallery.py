@@ -1,6 +1,6 @@
 """`python -m benchmarks.gallery`: draw the manual's gallery, from made-up data.
 
-The picture of the demo's report needs Chromium.
+The pictures of the reports need Chromium.
 """
 
 import subprocess
@@ -39,6 +39,8 @@ def main() -> None:
     for name, figure in figures.items():
         figure.savefig(_PICTURES / f"{name}.png", dpi=100)
     with tempfile.TemporaryDirectory() as folder:
+        ng.write_audit(before, Path(folder, "audit"), additions={"simulated": True})
+        photograph(Path(folder, "audit", "report.html"), _PICTURES / "report.png")
         run_demo(Path(folder), seed=0)
         photograph(Path(folder, "report.html"), _PICTURES / "demo.png")
 
