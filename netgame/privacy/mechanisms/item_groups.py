@@ -1,7 +1,7 @@
 """How the public groups of items go together, and made-up rows that follow them.
 
 Groups are few, so their pairs stand out of noise that drowns the pairs of all but the most popular
-items. docs/methods/guarantees.md has the method and its proof.
+items. docs/methods/guarantees.md has the proof.
 """
 
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 `Ties` and `Benefits` hold all that is private, in whole numbers, and are seen only through
 `Stages.measure`. The rest fits degrees and benefits to the noisy answers, and so costs no privacy.
-docs/methods/guarantees.md has the method and its proof.
+docs/methods/guarantees.md has the proof.
 """
 
 import math

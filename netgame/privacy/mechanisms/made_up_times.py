@@ -1,7 +1,7 @@
 """Times and repeats for made-up records, from noisy counts of when the real ones were made.
 
 A time follows the trend and the rhythm of the week, and its part of the week also depends on the
-item. docs/methods/guarantees.md has the method and its proof.
+item. docs/methods/guarantees.md has the proof.
 """
 
 from dataclasses import dataclass, replace

@@ -1,7 +1,7 @@
 """Synthetic users under user-level DP, fitted to a noisy count of which items go together.
 
 `MadeUpUsers` makes the measurements. The fit in `made_up_rows` sees only their noisy answers, and
-so costs no privacy. docs/methods/guarantees.md has the method and its proof.
+so costs no privacy. docs/methods/guarantees.md has the proof.
 
 Games and graphs are in `made_up_players.py`.
 """
