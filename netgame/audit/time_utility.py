@@ -16,6 +16,8 @@ from netgame.privacy.mechanisms.made_up_times import IN_A_WEEK, STEPS
 from netgame.privacy.mechanisms.synthetic import Synthetic
 
 _SHORT = np.timedelta64(100, "D")  # of a span whose trend is compared by day, and not by month
+# Where real times are even, a perfect model's draw is √2 times as far from them as the baseline.
+_AS_GOOD, _NEGLIGIBLE = 1.5, 0.02
 
 
 class TimeEvaluator:
@@ -55,9 +57,14 @@ class TimeEvaluator:
         """The record with some releases' mean figures. The score is the share of distance saved.
 
         It goes by the larger distance, so that a good rhythm cannot make up for wrong dates.
+        Nor can good dates make up for an invented rhythm: a distance that is clearly above its own
+        baseline's makes the score 0 at most.
         """
         draws, baseline = pd.DataFrame(figures), max(self._baselines)
-        distances = draws.filter(["rhythm", "trend"]).max(axis=1)
+        own = draws.filter(["rhythm", "trend"])
+        limits = _AS_GOOD * draws[own.columns + "_baseline"].to_numpy() + _NEGLIGIBLE
+        is_invented = (own > limits).any(axis=1)
+        distances = own.max(axis=1).clip(lower=baseline * is_invented)
         use = use_over_draws([1 - one / baseline if baseline else None for one in distances])
         return utility | {"times": draws.mean().to_dict(), "uses": utility["uses"] | {"times": use}}
 

@@ -40,6 +40,14 @@ def test_the_right_rhythm_in_the_wrong_year_is_useless():
     assert not is_useful(visits, visits.times + 52 * 7 * DAY)
 
 
+def test_the_right_trend_with_an_invented_rhythm_is_useless():
+    random = np.random.default_rng(0)
+    times = 1.7e9 + random.exponential(100 * DAY, 20_000)  # a steep trend, and no rhythm
+    real = replace(ng.Records.from_columns(range(20_000), [1] * 20_000), times=times)
+    assert is_useful(real, 1.7e9 + random.exponential(100 * DAY, 20_000))
+    assert not is_useful(real, np.where(random.random(20_000) < 0.15, times // DAY * DAY, times))
+
+
 def test_dates_at_midnight_earn_no_credit_for_their_hour():
     visits = area_visits(300)
     days = visits.times // DAY
