@@ -20,6 +20,7 @@ import netgame as ng
 from benchmarks.kinds import load as load_records
 from benchmarks.measure import HERE, Figure, command_cost, in_own_process, load
 from netgame.audit import core, evaluate, shortlist
+from netgame.feedback import no_progress
 
 _RECORDS, _COPIED, _FRIENDS = 20, 5, 3  # of each user
 _REAL = ("lastfm", "ciao", "foursquare_nyc")
@@ -46,18 +47,23 @@ def made_up(users: int) -> Iterator[Figure]:
 
 
 def against_exact(users: int = 20_000) -> Iterator[Figure]:
-    """The default, and one with a small core, beside an audit whose lists come from all pairs."""
-    site = ng.simulate_platform(users, users, reviews=20, seed=3)
-    every_pair = {(evaluate.SampledEvaluator, "_shortlisted"): lambda _, scorer, *rest: scorer}
-    exact = _audit_with(every_pair, site.actions, site.graph)
-    yield Figure(f"{users:,} users, every pair: precision", exact.precision)
-    yield Figure("  by chance", exact.chance.precision)
-    found = _audit_with({}, site.actions, site.graph)
-    yield Figure("  the default, as a share", found.precision / exact.precision, at_least=0.9)
-    for name, figures in found.estimators.items():
-        yield Figure(f"    {name}, of {exact.estimators[name].precision:.3f}", figures.precision)
-    found = _audit_with({(core, "MOST_USERS"): users // 4}, site.actions, site.graph)
-    yield Figure("  with a quarter of the users in the core", found.precision / exact.precision)
+    """Each approximate ranking's precision beside that of a pass over all pairs, the best first."""
+    site, rankings = ng.simulate_platform(users, users, reviews=20, seed=3), {}
+    usual = evaluate.SampledEvaluator.evaluate
+
+    def noted(evaluator: Any, name: str, scorer: Any, scopes: Any) -> Any:
+        rankings[name] = scorer, scopes[0]
+        return usual(evaluator, name, scorer, scopes)
+
+    audit = _audit_with({(evaluate.SampledEvaluator, "evaluate"): noted}, site.actions, site.graph)
+    yield Figure(f"{users:,} users: precision", audit.precision)
+    yield Figure("  by chance", audit.chance.precision)
+    found = {name: audit.estimators[name].precision for name in audit.large["approximate"]}
+    for name in sorted(found, key=found.__getitem__, reverse=True):
+        exact = evaluate.headline_precision(*rankings[name], no_progress)
+        yield Figure(f"  {name}, {found[name]:.3f} less that of all pairs", found[name] - exact)
+    small = _audit_with({(core, "MOST_USERS"): users // 4}, site.actions, site.graph)
+    yield Figure("  with a quarter of the users in the core", small.precision)
 
 
 def small_cores(data: Path, guesses: int = 100) -> Iterator[Figure]:
