@@ -23,7 +23,7 @@ from netgame.audit import core, evaluate, shortlist
 from netgame.feedback import no_progress
 
 _RECORDS, _COPIED, _FRIENDS = 20, 5, 3  # of each user
-_REAL = ("lastfm", "ciao", "foursquare_nyc")
+_REAL = ("lastfm", "ciao")
 
 
 def run(data: Path | None) -> Iterator[Figure]:
@@ -67,7 +67,7 @@ def against_exact(users: int = 20_000) -> Iterator[Figure]:
 
 
 def small_cores(data: Path, guesses: int = 100) -> Iterator[Figure]:
-    """Real tables with the narrowest search, and five users a guess in the core instead of 50."""
+    """Real tables with the narrowest search, and five users a guess in the core instead of 25."""
     forced = {
         (evaluate, "EXACT_UP_TO"): 10,
         (evaluate, "_ALL_PRODUCTS_UP_TO"): 10,
