@@ -5,8 +5,10 @@ The bootstrap resamples users, since pairs that share a user are not independent
 The permutation test asks whether the best estimator, at its best length of list, could be luck. It
 gives the true ties to permuted users many times. Every step treats all permutations alike, the
 identity too. So if the table says nothing about the ties, the identity's rank is uniform, however
-many estimators and lengths are tried and however uneven the users are. On a large table it scores
-only a sample of the ties, and counts all of them in each estimator's top list.
+many estimators and lengths are tried and however uneven the users are. That is exact for one scope
+of users. Several scopes, such as the calibrated attacker's, are permuted apart, and the level is
+then measured and not proved. On a large table the test scores only a sample of the ties, and counts
+all of them in each estimator's top list.
 """
 
 from collections.abc import Iterator

@@ -19,7 +19,7 @@ READING = {one.name for flags in (TableFlags, GraphFlags) for one in fields(flag
 VALUES = "value_min", "value_max"
 # Users receive these and never build them, so their constructors are not listed.
 RESULTS = """Audit CandidateFit Card Encoder EncoderAudit Equilibrium Figures GameFit Identification
-Intervention KeyGroup
+Intervention JaxGame KeyGroup
 LearnedGraph ModelAudit PeerEffect Platform PresenceAudit RankedTies Records Recovery Release Score
 AuditWithoutTies SyntheticAudit Tradeoff YelpData
 CensoredIdentification CensoredRecovery ExposingSet Withholding"""

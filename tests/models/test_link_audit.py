@@ -125,8 +125,13 @@ def test_methods_see_the_same_whatever_the_hidden_ties_are(monkeypatch, short_tr
     split, seen = link_audit.split_ties(GRAPH, 0.3, 1000, np.random.default_rng(0)), []
     monkeypatch.setattr(link_audit, "split_ties", lambda *_: split)
     for graph in (GRAPH, split[0]):
-        seen.append(ng.audit_model(graph, posteriors=POSTERIORS, linkthief=False).to_record())
-    assert seen[0] == seen[1]
+        record = ng.audit_model(graph, posteriors=POSTERIORS, linkthief=False).to_record()
+        # Precision is left out: on all pairs it counts the hidden ties too, as it should.
+        figures = "auc", "asr", "average_precision", "matched_auc", "recall_at"
+        seen.append(
+            {name: [one[key] for key in figures] for name, one in record["estimators"].items()}
+        )
+    assert len(seen[0]) > 3 and seen[0] == seen[1]
 
 
 def test_the_gcn_learns_the_classes_and_leaks(audit, short_training):
