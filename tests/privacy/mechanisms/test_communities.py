@@ -107,5 +107,5 @@ def test_degrees_no_better_than_the_empty_graphs_are_called_useless(
 ):
     with caplog.at_level("INFO", "netgame"):
         ng.release(ring(50), ng.Blocks(epsilon=epsilon), ids_are_public=True)
-    assert "the empty graph would give 1" in caplog.text
+    assert "1 for the empty graph" in caplog.text
     assert ("so it is useless" in caplog.text) == is_useless

@@ -160,7 +160,7 @@ def test_the_owner_alone_is_told_the_error_and_its_baselines(netgame, small, mor
     benefits, rho = game.benefits.values, float(FLAGS[FLAGS.index("--rho-max") + 1])
     tables = made.values, 0, truth.mean(), benefits, benefits + benefits.mean(0) * rho / (1 - rho)
     expected = [np.linalg.norm(one - truth) / np.linalg.norm(truth) for one in tables]
-    told = re.findall(r"(?:‖, is|would give) (\d+(?:\.\d+)?)", outcome.err)
+    told = re.findall(r"(?:‖, is|errors are|,) (\d+(?:\.\d+)?)(?= for |\. The base)", outcome.err)
     assert list(map(float, told)) == pytest.approx(expected, rel=0.01)
     assert "useless" not in outcome.err
     assert sorted(file.name for file in Path("out").iterdir()) == ["card.json", "release.csv"]

@@ -112,7 +112,7 @@ def test_a_game_must_beat_a_guess_that_reads_no_tie(game, caplog):
 def test_a_graph_is_judged_on_the_listed_users(caplog):
     graph = nx.disjoint_union(nx.cycle_graph(30), nx.complete_graph(30))
     ng.release(graph, ng.Synthetic(epsilon=50), users=range(30))
-    assert "the best constant would give 0. It" in caplog.text
+    assert "0 for the best constant. It" in caplog.text
 
 
 def test_a_learned_graph_is_refused(netgame):
