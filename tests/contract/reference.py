@@ -1,6 +1,7 @@
 """The pages of docs/reference that follow from the flags, the docstrings and the registries."""
 
 import inspect
+import re
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin, get_type_hints
@@ -11,11 +12,24 @@ import netgame as ng
 from netgame.cli.main import app
 from netgame.cli.reading import GraphFlags, TableFlags
 from netgame.learn.registry import METHODS
-from netgame.privacy.registry import PROCEDURES
+from netgame.privacy.registry import PROCEDURES, offered
 from tests.privacy.harness.neighbours import FORMAL, OPTIONS, choice_for
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/reference"
 READING = {one.name for flags in (TableFlags, GraphFlags) for one in fields(flags)}
+COMMON = {"--json", "--seed", "--transform"}
+# Where a command's flag has the same row as in one of these relatives, it links to that row.
+RELATIVES = {
+    "audit": ["roa"],
+    "tradeoff": ["roa", "audit", "release actions"],
+    "fit": ["solve"],
+    "key-players": ["solve"],
+    "intervene": ["solve"],
+    "release game": ["release actions"],
+    "release graph": ["release actions"],
+    "model audit": ["audit"],
+    "model audit-pretraining": ["model pretrain"],
+}
 VALUES = "value_min", "value_max"
 # Users receive these and never build them, so their constructors are not listed.
 RESULTS = """Audit CandidateFit Card Encoder EncoderAudit Equilibrium Figures GameFit Identification
@@ -39,13 +53,15 @@ Every flag and `--json` key keeps working in later releases. `--json` prints one
 notices and progress go to stderr. The exit code is 0 on success, 2 for bad input, 3 for a refused
 budget, 4 for an audit over `--max-precision`, 5 for one that is inconclusive, 130 after
 Ctrl-C, and 1 for anything else.
-Required flags are bold. Those for reading files are listed [once](#reading-flags).
+Required flags are bold. Each command names all its flags, and links to those explained elsewhere.
 """
+FLAG_COLUMNS = "flag", "meaning", "default"
 NAMES = """# Python names
 
 Everything on this page keeps working in later releases; other names and submodules may change.
 [The API page](api.md) and `help(netgame.NAME)` give the arguments and an example of each.
 A class shown without arguments is a result or an error.
+Every mechanism also has the attributes of `Mechanism`.
 """
 API = """# Python API
 
@@ -116,22 +132,57 @@ def commands(group=None, path=()):
 
 def _commands():
     yield COMMANDS
-    reading, kinds = {}, {}
+    rows = {name: _flag_rows(name, command) for name, command in commands()}
+    common, reading = {}, {}
     for name, command in commands():
-        flags = [one for one in command.params if one.opts[0].startswith("--")]
-        usage = " ".join([name, *(one.metavar for one in command.params if one not in flags)])
-        yield f"## {name}\n\n`netgame {usage}`: {_summary(command.help)}\n"
-        shared = [one for one in flags if one.name in READING and _is_shared(one, reading)]
-        kinds |= get_type_hints(command.callback)
-        yield from _flags([one for one in flags if one not in shared], kinds)
-        if shared:
-            yield "Also " + " ".join(f"`{one.opts[0]}`" for one in shared) + ".\n"
+        arguments = [one.metavar for one in command.params if one.opts[0] not in rows[name]]
+        yield f"## {name}\n\n`netgame {' '.join([name, *arguments])}`: {_summary(command.help)}\n"
+        places = {
+            "[Reading flags](#reading-flags)": reading,
+            "[Common flags](#common-flags)": common,
+            **{f"As in [{one}]({_anchor(one)})": rows[one] for one in RELATIVES.get(name, [])},
+        }
+        for flag, row in rows[name].items():
+            if flag in COMMON:
+                common.setdefault(flag, row)
+            elif flag[2:].replace("-", "_") in READING:
+                reading.setdefault(flag, row)
+        yield from _own_and_shared(rows[name], places)
+    yield "## Common flags\n"
+    yield from _table(FLAG_COLUMNS, common.values())
+    yield from _reading_flags(reading)
+
+
+def _own_and_shared(rows, places):
+    """A table of a command's own flags, and the names of those that another place explains."""
+    own, named = [], {place: [] for place in places}
+    for flag, row in rows.items():
+        place = next((one for one in places if places[one].get(flag) == row), None)
+        if place is None or flag == "--out":
+            own.append(row)
+        else:
+            named[place].append(f"`{flag}`")
+    if own:
+        yield from _table(FLAG_COLUMNS, own)
+    for place in reversed(named):
+        if named[place]:
+            yield f"- {place}: {', '.join(named[place])}"
+    yield ""
+
+
+def _reading_flags(rows):
+    """A graph's flag shares its row with the table's flag that has the same meaning."""
     yield "## Reading flags\n"
-    yield from _flags(reading.values(), kinds)
+    merged = {}
+    for name, about, default in rows.values():
+        about = re.sub(r"(?i)(the) (table|graph)", r"\1 file", about)
+        merged.setdefault((about, default), []).append(name)
+    yield "`--symmetrise` and the `--graph-` flags read the graph, and the others the table.\n"
+    yield from _table(FLAG_COLUMNS, [[", ".join(names), *rest] for rest, names in merged.items()])
 
 
-def _is_shared(flag, seen):
-    return seen.setdefault(flag.opts[0], flag).help == flag.help
+def _anchor(heading):
+    return "#" + heading.replace(" ", "-")
 
 
 def _choices(kind):
@@ -140,32 +191,49 @@ def _choices(kind):
     return [choice for part in get_args(kind) for choice in _choices(part)]
 
 
-def _flags(flags, kinds):
-    rows = []
-    for one in flags:
-        name = f"**`{one.opts[0]}`**" if one.required else f"`{one.opts[0]}`"
+def _flag_rows(name, command):
+    """Each flag's name, meaning and default."""
+    kinds, rows = get_type_hints(command.callback), {}
+    for one in command.params:
+        flag, about, choices = one.opts[0], one.help or "", _choices(kinds[one.name])
+        if not flag.startswith("--"):
+            continue
+        if flag == "--mechanism" and name.startswith("release"):  # whose help points to a list
+            about, choices = "How to protect the data.", offered(command.name)
+        if choices:
+            about += " One of " + ", ".join(f"`{choice}`" for choice in choices) + "."
         is_shown = one.show_default and one.default is not None and one.default is not False
         default = one.default if is_shown and not one.required else ""
-        choices = ", ".join(f"`{choice}`" for choice in _choices(kinds[one.name]))
-        about = _summary(f"{one.help or ''} {f'One of {choices}.' if choices else ''}")
-        rows.append([name, about, default])
-    yield from _table(["flag", "meaning", "default"], rows)
+        rows[flag] = [f"**`{flag}`**" if one.required else f"`{flag}`", _summary(about), default]
+    return rows
 
 
 def _names():
     yield NAMES
-    functions, classes = [], []
+    functions, classes, estimators = [], [], []
+    methods = [one.load() for one in METHODS.values()]
+    inherited = _members("Mechanism", ng.Mechanism)
     for name, thing, members in python_api():
         found = signature(name, thing)
-        call = name if found is None else f"{name}{found}".replace("Ellipsis", "…")
-        row = [f"`{call}`", _summary(thing.__doc__)]
-        if inspect.isclass(thing):
-            taken = getattr(found, "parameters", ())
-            classes.append([*row, " ".join(f"`{one}`" for one in members if one not in taken)])
+        call = f"`{name}{found or ''}`".replace("Ellipsis", "…")
+        if not inspect.isclass(thing):
+            functions.append([call, _summary(thing.__doc__)])
+            continue
+        known = [*getattr(found, "parameters", ())]
+        known += inherited if ng.Mechanism in thing.__mro__[1:] else []
+        known += ["name"] if thing in methods else []
+        others = " ".join(f"`{one}`" for one in members if one not in known)
+        if thing in methods:
+            estimators.append(f"- {call}, which also has {others}" if others else f"- {call}")
         else:
-            functions.append(row)
+            classes.append([call, _summary(thing.__doc__), others])
+    yield "## Functions\n"
     yield from _table(["function", "does"], functions)
+    yield "## Classes\n"
     yield from _table(["class", "is", "also has"], classes)
+    yield "## Estimators\n"
+    yield "Each has a `name`, under which [the list of estimators](registries.md) describes it.\n"
+    yield from [*estimators, ""]
 
 
 def _api():
