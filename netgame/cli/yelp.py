@@ -87,7 +87,7 @@ def yelp(
     paragraphs = [
         _table("Words in a review" if value == "length" else "Stars", statistics["values"], 2),
         _table("Friendships", statistics["network"], 4),
-        f"Wrote {kept:,} users × {items:,} businesses ({entries:,} entries) to "
+        f"Wrote {kept:,} users × {items:,} businesses ({entries:,} filled cells) to "
         f"{out / 'actions.csv'}, and {ties:,} ties to {out / 'friends.csv'}.",
     ]
     if simulated:

@@ -256,7 +256,7 @@ class Actions(Traced):
     __iter__ = None
 
     def __repr__(self) -> str:
-        storage = f"sparse, {self.entries:,} entries" if self.is_sparse else "dense"
+        storage = f"sparse, {self.entries:,} filled cells" if self.is_sparse else "dense"
         return f"Actions({self.shape[0]:,} users × {self.shape[1]:,} items, {storage})"
 
 

@@ -78,7 +78,7 @@ def simulate_platform(
 
     Examples:
         >>> ng.simulate_platform(50, 200, reviews=10, seed=0).actions
-        Actions(50 users × 200 items, sparse, 500 entries)
+        Actions(50 users × 200 items, sparse, 500 filled cells)
     """
     require_count("users", users, 2)
     require_count("items", items, 2)

@@ -141,9 +141,10 @@ def _size(data: Actions | Records | SplitRecords | Network) -> str:
     users = data.user_count if isinstance(data, SplitRecords) else len(data.users)
     if isinstance(data, Network):
         return f"{users:,} users, {data.tie_count:,} ties"
-    count = f"{data.entries:,} entries" if isinstance(data, Actions) else f"{len(data):,} records"
     items = "1 item" if len(data.items) == 1 else f"{len(data.items):,} items"
-    return f"{users:,} users, {items}, {count}"
+    if isinstance(data, Actions):
+        return f"{users:,} users, {items}, {data.entries:,} filled cells"
+    return f"{users:,} users, {items}, {len(data):,} records"
 
 
 def announce(path: Origin, understood: str, size: str, hints: Hints) -> None:

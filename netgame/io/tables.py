@@ -77,7 +77,7 @@ def read_actions(
 
     Examples:
         >>> ng.read_actions(plays, columns=["user", "item", "stars"])
-        Actions(5 users × 5 items, sparse, 9 entries)
+        Actions(5 users × 5 items, sparse, 9 filled cells)
     """
     told = columns, layout, header, decimal, encoding, delimiter, skip_rows, time
     return load_actions(origin_of(path), Hints(*told, quotes=quotes, strict=strict), repeats)

@@ -153,7 +153,7 @@ PROCEDURES = [
         "actions",
         "direct",
         f"{_IN}.dm:Direct",
-        {"entry": "whether a record exists, and its value", "user": "all of one user's records"},
+        {"entry": "whether a cell is filled, and its value", "user": "all of one user's records"},
         "cells",
         (DELTA, *_ON_NOISE, *ON_VALUES, _TRANSFORM),
     ),

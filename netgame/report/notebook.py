@@ -172,8 +172,10 @@ def _release(release: "ng.Release") -> View:
     counts = {name: len(getattr(data, name)) for name in ("users", "items") if hasattr(data, name)}
     if hasattr(data, "tie_count"):
         counts["ties"] = data.tie_count
+    elif hasattr(data, "entries"):
+        counts["filled cells"] = data.entries
     else:
-        counts["values"] = data.entries if hasattr(data, "entries") else len(data)
+        counts["records"] = len(data)
     return _card(release.card, pd.DataFrame([counts]))
 
 

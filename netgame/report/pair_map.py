@@ -101,7 +101,7 @@ def _require_shapes(status: np.ndarray, size: int, *masks: np.ndarray) -> None:
     if status.shape != (size, size) or any(np.shape(mask) != (size,) for mask in masks):
         raise InputError(
             f"The status table or a mask does not match the {size:,} users. "
-            "Give a row, a column and a mask entry for each user."
+            "Give a row, a column and a mask value for each user."
         )
 
 

@@ -204,7 +204,7 @@ def test_one_notice_says_what_was_understood(saved, caplog):
     with caplog.at_level(logging.INFO, "netgame"):
         read_actions(saved(CLEAN))
     (notice,) = caplog.messages
-    assert "values in column 'value'): 2 users, 2 items, 3 entries" in notice
+    assert "values in column 'value'): 2 users, 2 items, 3 filled cells" in notice
 
 
 def test_a_file_beyond_the_memory_budget_is_refused(saved, monkeypatch):

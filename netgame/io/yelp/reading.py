@@ -81,7 +81,7 @@ def read_yelp(
         city: Keep those in this city. Without either, all are kept.
         years: The first and the last year of the reviews.
         users: The most users to keep.
-        value: An entry is a review's words ("length") or its "stars", averaged over repeats.
+        value: A cell holds a review's words ("length") or its "stars", averaged over repeats.
         skip_bad_lines: Leave out damaged lines, which are otherwise an error.
         memory_gb: The memory for reading, in gigabytes.
         progress: Called with a task's name, the steps done and the steps in all. By default a
@@ -257,7 +257,7 @@ def _listed(commonest_first: Iterable[str]) -> str:
 
 
 def _value_statistics(actions: Actions) -> dict[str, float]:
-    """Table E.1: the spread of the entries. The deviation divides by their count."""
+    """Table E.1: the spread of the filled cells. The deviation divides by their count."""
     values = actions.to_scipy().data.astype(np.float64)
     lower, first, median, third, upper = np.percentile(values, [2.5, 25, 50, 75, 97.5]).tolist()
     return {
