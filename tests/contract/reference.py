@@ -145,7 +145,7 @@ def _commands():
         for flag, row in rows[name].items():
             if flag in COMMON:
                 common.setdefault(flag, row)
-            elif flag[2:].replace("-", "_") in READING:
+            elif _is_reading(flag):
                 reading.setdefault(flag, row)
         yield from _own_and_shared(rows[name], places)
     yield "## Common flags\n"
@@ -175,10 +175,14 @@ def _reading_flags(rows):
     yield "## Reading flags\n"
     merged = {}
     for name, about, default in rows.values():
-        about = re.sub(r"(?i)(the) (table|graph)", r"\1 file", about)
         merged.setdefault((about, default), []).append(name)
-    yield "`--symmetrise` and the `--graph-` flags read the graph, and the others the table.\n"
+    yield "`--symmetrise` and the `--graph-` flags read the graph."
+    yield "The others read the table, or under `score` the ranked list.\n"
     yield from _table(FLAG_COLUMNS, [[", ".join(names), *rest] for rest, names in merged.items()])
+
+
+def _is_reading(flag):
+    return flag[2:].replace("-", "_") in READING
 
 
 def _anchor(heading):
@@ -200,6 +204,8 @@ def _flag_rows(name, command):
             continue
         if flag == "--mechanism" and name.startswith("release"):  # whose help points to a list
             about, choices = "How to protect the data.", offered(command.name)
+        if _is_reading(flag):  # whose help says which of the command's files it reads
+            about = re.sub(r"(?i)(the) (table|graph|list)\b", r"\1 file", about)
         if choices:
             about += " One of " + ", ".join(f"`{choice}`" for choice in choices) + "."
         is_shown = one.show_default and one.default is not None and one.default is not False
