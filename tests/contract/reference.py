@@ -17,7 +17,7 @@ from tests.privacy.harness.neighbours import FORMAL, OPTIONS, choice_for
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/reference"
 READING = {one.name for flags in (TableFlags, GraphFlags) for one in fields(flags)}
-COMMON = {"--json", "--seed", "--transform"}
+COMMON = {"--json", "--seed", "--transform", "--device"}
 # Where a command's flag has the same row as in one of these relatives, it links to that row.
 RELATIVES = {
     "audit": ["roa"],
@@ -229,16 +229,17 @@ def _names():
         known += inherited if ng.Mechanism in thing.__mro__[1:] else []
         known += ["name"] if thing in methods else []
         others = " ".join(f"`{one}`" for one in members if one not in known)
-        if thing in methods:
-            estimators.append(f"- {call}, which also has {others}" if others else f"- {call}")
-        else:
+        if thing not in methods:
             classes.append([call, _summary(thing.__doc__), others])
+        elif others or found.parameters:
+            estimators.append(f"- {call}, which also has {others}" if others else f"- {call}")
     yield "## Functions\n"
     yield from _table(["function", "does"], functions)
     yield "## Classes\n"
     yield from _table(["class", "is", "also has"], classes)
     yield "## Estimators\n"
-    yield "Each has a `name`, under which [the list of estimators](registries.md) describes it.\n"
+    yield "The classes in [the list of estimators](registries.md) keep working too."
+    yield "Each has a `name`, and only these take arguments or have more attributes:\n"
     yield from [*estimators, ""]
 
 
