@@ -24,9 +24,12 @@ JOBS = {
     "identify-game": "identify game/actions.csv --known-benefits p.txt --known-subgraph s.txt",
     "fit": "fit site/actions.csv site/friends.csv --transform log1p --out fitted",
     "key-players": "key-players game --out players.csv",
+    "key-players-averaged": "key-players game --row-normalise --beta 0.8 --out players.csv",
+    "key-players-cut": "key-players game --non-negative --out players.csv",
     "audit": "audit site/actions.csv --truth site/friends.csv --out audited",
     "tradeoff": "tradeoff site/actions.csv --truth site/friends.csv --out compared",
     "intervene": "intervene game --budget 1",
+    "intervene-averaged": "intervene game --row-normalise --beta 0.8 --budget 1",
 }
 SIZES = (500, 1000, 2000, 4000, 5000, 10_000, 20_000, 50_000)
 # Past this many users the job leaves out the paper's dense rank test, and so does less.

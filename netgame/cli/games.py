@@ -323,7 +323,7 @@ def key_players(
         int | None, typer.Option(metavar="K", help="Find the best K users to remove together.")
     ] = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Make every loss exact, also above 1,500 users.")
+        bool, typer.Option("--exact", help="Make every loss exact, also in a large game.")
     ] = False,
     beta: Beta = None,
     directed: Directed = False,
@@ -335,8 +335,11 @@ def key_players(
 ) -> None:
     """Rank users by the total activity that is lost without them.
 
+    Without BENEFITS every user has the benefit 1, which gives the classic key player.
+
     \b
     Examples:
+      netgame key-players friends.csv --beta 0.02 --out players.csv
       netgame key-players game --out players.csv
       netgame key-players game --group 3 --out group.csv
       netgame key-players friends.csv benefits.csv --beta -0.1 --non-negative --out players.csv
@@ -346,7 +349,8 @@ def key_players(
 
     _check_output(out, source, benefits)
     rules = {"directed": directed, "non_negative": non_negative, "row_normalise": row_normalise}
-    game = load_game(source, benefits, beta, table, graph, **rules)
+    equal = library.with_equal_benefits
+    game = load_game(source, benefits, beta, table, graph, without_benefits=equal, **rules)
     record: dict[str, Any] = {"users": len(game.graph.users), "transform": game.transform}
     record["assumed"] = game.assumed
     with progress_bars() as progress:
@@ -367,8 +371,10 @@ def _describe_key_players(record: dict[str, Any], out: Path) -> str:
     lines = [f"Wrote the activity lost without each of {users:,} users to {out}."]
     lines.append("The key players, and the activity lost without each:")
     lines += [f"  {one_line(row['user'])}: {row['loss']:.6g}" for row in record["top"]]
-    if error := record["largest_error"]:
-        lines.append(f"Each loss is within its stated error, which is at most {error:.2g}.")
+    if record["largest_error"]:
+        lines.append(
+            "In a game this large only the leading losses are exact: see the column error."
+        )
     return "\n".join(lines)
 
 

@@ -319,10 +319,14 @@ def game_files(source: Path, benefits: Path | None) -> list[Path]:
     """The files that `load_game` reads, which no output may replace."""
     from netgame.game.folder import GAME_FILES
 
-    return [source, benefits] if benefits else [source / name for name in GAME_FILES]
+    if source.is_dir():
+        return [source / name for name in GAME_FILES]
+    return [source, benefits] if benefits else [source]
 
 
-def check_game_arguments(source: Path, benefits: Path | None, beta: float | None) -> None:
+def check_game_arguments(
+    source: Path, benefits: Path | None, beta: float | None, needs_benefits: bool = True
+) -> None:
     """Refuse arguments that name neither a game folder nor a whole game."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")
@@ -331,9 +335,10 @@ def check_game_arguments(source: Path, benefits: Path | None, beta: float | None
     if source.is_dir():
         if benefits is not None:
             raise InputError(f"A game folder holds its own benefits. Leave out {benefits}.")
-    elif benefits is None or beta is None:
-        missing = "BENEFITS" if benefits is None else "--beta"
-        raise InputError(f"{missing} is missing. Give GRAPH BENEFITS --beta X, or a game folder.")
+    elif (lacks_benefits := needs_benefits and benefits is None) or beta is None:
+        missing = "BENEFITS" if lacks_benefits else "--beta"
+        usage = "GRAPH BENEFITS" if needs_benefits else "GRAPH [BENEFITS]"
+        raise InputError(f"{missing} is missing. Give {usage} --beta X, or a game folder.")
 
 
 def load_game(
@@ -346,22 +351,30 @@ def load_game(
     directed: bool,
     non_negative: bool,
     row_normalise: bool,
+    without_benefits: "Callable[[Any, float], QuadraticGame] | None" = None,
 ) -> "QuadraticGame":
-    """The game that a command's arguments name. Flags add rules to a folder's own."""
+    """The game that a command's arguments name. Flags add rules to a folder's own.
+
+    `without_benefits` makes the game from a graph and a beta, for a command that needs no more.
+    """
     from netgame.game.folder import read_game
     from netgame.game.game import QuadraticGame
 
-    check_game_arguments(source, benefits, beta)
-    if benefits is None or beta is None:
+    check_game_arguments(source, benefits, beta, needs_benefits=not without_benefits)
+    if source.is_dir() or beta is None:
         refuse_flags("to a game folder", **_given(table), **_given(graph))
         game = read_game(source)
         refuse_flags("to a game whose ties are mutual", directed=directed and not game.directed)
         game = game if beta is None else replace(game, beta=beta)
     else:
-        values = table.read(benefits)
+        values = benefits and table.read(benefits)
         # Weights that differ by direction would change the equilibrium, so the user must choose.
         ties = graph.read_network(source, None, directed=directed, averaged=row_normalise)
-        game = QuadraticGame(ties, values, beta)
+        if values is None and without_benefits:
+            refuse_flags("without BENEFITS", **_given(table))
+            game = without_benefits(ties, beta)
+        else:
+            game = QuadraticGame(ties, values, beta)
     return with_rules(game, non_negative=non_negative, row_normalised=row_normalise)
 
 

@@ -92,16 +92,13 @@ def misfit(
 
 
 def non_negative_actions(
-    influence: sparse.csr_array,
-    radius: float,
-    benefits: np.ndarray,
-    playing: np.ndarray | None = None,
+    influence: sparse.csr_array, radius: float, benefits: np.ndarray
 ) -> np.ndarray:
     """Each column's a = max(0, b + βGa). `influence` is the symmetric βG, and `radius` is its ρ.
 
     That point minimises the potential a·(I − βG)a / 2 − b·a over a ≥ 0 (Bramoullé, Kranton and
     D'Amours 2014), which is strongly convex when ρ(βG) < 1. Projected gradient steps with momentum
-    find it. Users outside the mask `playing` are held at zero, which is the same as removing them.
+    find it. They do so too if the rows of a symmetric G are rescaled, as in a row-normalised game.
     """
     if influence.nnz > _DENSE_FROM * influence.shape[0] ** 2:
         influence = influence.toarray()
@@ -111,8 +108,6 @@ def non_negative_actions(
     sizes = np.abs(benefits).max(axis=0)
     for _ in range(_MOST_STEPS):
         moved = np.maximum((radius * ahead + benefits + influence @ ahead) / (1 + radius), 0)
-        if playing is not None:
-            moved *= playing
         scale = np.maximum(sizes, moved.max(axis=0))
         if (np.abs(moved - ahead).max(axis=0) <= _TOLERANCE * scale).all():
             return moved

@@ -98,13 +98,74 @@ def test_sparse_losses_are_within_their_errors(monkeypatch, directed, rho, paths
     monkeypatch.setattr(search, "_DENSE_UP_TO", 0)
     monkeypatch.setattr(search, "_EXACT_LEADERS", 3)
     monkeypatch.setattr(inverse, "_PATHS_PER_TIE", paths)
-    game = random_game(rho, users=60, directed=directed)
+    game = random_game(rho, users=36, directed=directed)
     total, players = played(game).sum(), ng.key_players(game)
     expected = np.array([total - played(game, [int(user)]).sum() for user in players.user])
     assert (np.abs(players.loss - expected) <= players.error + 1e-9 * abs(total)).all()
     assert players.error.any() and not ng.key_players(game, exact=True).error.any()
     if rho == 0.3:
         assert not players.error[:3].any() and players.error.max() < 0.05 * players.loss[0]
+
+
+SCREENED = [rules | {"non_negative": True} for rules in RULES] + RULES[2:]
+
+
+@pytest.fixture
+def screening(monkeypatch):
+    """Small games take the route of large ones, with few removals solved for."""
+    few = {"_DENSE_UP_TO": 0, "_FEW_OPERATIONS": 0, "_MOST_TRIED": 0, "_SPARE_SOLVES": 3}
+    for name, value in (few | {"_EXACT_LEADERS": 2, "_SURE_LEADERS": 2}).items():
+        monkeypatch.setattr(search, name, value)
+
+
+@pytest.mark.parametrize("rho", [0.15, -0.7])
+@pytest.mark.parametrize("rules", SCREENED, ids=str)
+def test_screened_losses_are_within_their_errors(screening, rules, rho):
+    game = random_game(rho, users=24, **rules)
+    game = replace(game, benefits=game.benefits.values + np.array([0, 3]))  # one cannot bind
+    total, players = played(game).sum(), ng.key_players(game)
+    expected = np.array([total - played(game, [int(user)]).sum() for user in players.user])
+    assert (np.abs(players.loss - expected) <= players.error + 1e-9).all()
+    assert players.error.any() and players.loss[0] == pytest.approx(expected.max())
+    if rho > 0:
+        assert np.abs(players.loss - expected).max() < 0.005 * players.loss[0]
+    if rho > 0 and not game.row_normalised:
+        assert (expected <= players.loss + 1e-9).all()
+
+
+@pytest.mark.parametrize("rules", [SCREENED[0], SCREENED[-2]], ids=str)
+def test_a_screened_search_and_exact_losses(screening, rules):
+    game = random_game(0.92, users=9, **rules)
+    total = played(game).sum()
+    found, players = ng.key_group(game, 2), ng.key_players(game, exact=True)
+    losses = {pair: total - played(game, pair).sum() for pair in combinations(range(9), 2)}
+    assert found.users == tuple(map(str, max(losses, key=losses.get)))
+    assert found.loss == pytest.approx(max(losses.values()), rel=1e-3)
+    assert not players.error.any()
+
+
+def test_a_graph_alone_gives_the_classic_key_player(netgame, caplog):
+    # User 1 bridges two cliques, and is the key player without having the most ties.
+    wings = [[2, 3, 4, 5, 6], [7, 8, 9, 10, 11]]
+    graph = nx.Graph([pair for wing in wings for pair in combinations(wing, 2)])
+    graph.add_edges_from([(1, 2), (1, 6), (1, 7), (1, 11)])
+    walks = np.linalg.inv(np.eye(11) - 0.2 * nx.to_numpy_array(graph))
+    with caplog.at_level("INFO"):
+        players = ng.key_players(graph, beta=0.2)
+    assert players.user[0] == "1" and "assumed to have the benefit 1" in caplog.text
+    np.testing.assert_allclose(players.loss[::-1], np.sort(walks.sum(1) ** 2 / walks.diagonal()))
+    assert ng.key_group(graph, 1, beta=0.2).users == ("1",)
+    for wrong in ({"game": graph}, {"game": random_game(0.5), "beta": 0.1}):
+        with pytest.raises(ng.InputError, match="a graph with beta"):
+            ng.key_players(**wrong)
+
+    Path("ties.csv").write_text("a,b\n" + "".join(f"{j},{i}\n" for i, j in graph.edges))
+    outcome = netgame("key-players", "ties.csv", "--beta", 0.2, "--out", "k.csv", "--json")
+    assert outcome.json["top"][0] == {"user": "1", "loss": pytest.approx(125 / 3), "error": 0}
+    assert outcome.json["assumed"] == {"benefits": "1 for every user"}
+    assert "assumed to have the benefit 1" in outcome.err
+    assert "--beta is missing" in netgame("key-players", "ties.csv", "--out", "k.csv").err
+    assert netgame("key-players", "ties.csv", "--beta", 0.2, "--out", "ties.csv").code == 2
 
 
 @pytest.mark.parametrize("directed", [False, True])
