@@ -11,7 +11,7 @@ from netgame.feedback import one_line
 from netgame.privacy.registry import unit_in_words
 
 if TYPE_CHECKING:
-    from netgame.privacy.ledger import Entry, LedgerState
+    from netgame.privacy.accounting import Entry, LedgerState
 
 
 ledger = typer.Typer(no_args_is_help=True, rich_markup_mode=None)

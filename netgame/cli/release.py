@@ -214,7 +214,8 @@ def _run(
     """Read the input, and make the release or its dry run."""
     from netgame.data.parts import Workers
     from netgame.io.ids import read_ids
-    from netgame.privacy.ledger import Ledger, check_label
+    from netgame.privacy.accounting import check_label
+    from netgame.privacy.ledger import Ledger
     from netgame.privacy.mechanism import require_small_delta, settings_of
     from netgame.privacy.publish import Output
     from netgame.privacy.reading import reading_for

@@ -21,8 +21,8 @@ from netgame.io.switch import taken
 from netgame.models.encoder import Encoder, weight_shapes
 from netgame.models.pretraining_settings import Architecture
 from netgame.options import spelled
+from netgame.privacy.accounting import now
 from netgame.privacy.card import Card
-from netgame.privacy.ledger import now
 from netgame.privacy.publish import (
     read_card,
     require_nothing_confidential,

@@ -26,8 +26,9 @@ from netgame.models.pretraining_settings import TUNABLE, Pretraining, Recipe
 from netgame.models.views import ENVIRONMENTS, ViewBatch, Walker, draw_pairs, from_pairs
 from netgame.notebook import notebook_progress
 from netgame.options import option, option_name
+from netgame.privacy.accounting import check_label
 from netgame.privacy.card import Card
-from netgame.privacy.ledger import Ledger, check_label
+from netgame.privacy.ledger import Ledger
 from netgame.privacy.release import drawn_release
 
 _TEMPERATURE = 0.07

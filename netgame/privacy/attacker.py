@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from netgame.privacy.accounting import LedgerState
 from netgame.privacy.card import Card
-from netgame.privacy.ledger import LedgerState
 
 _STEPS = 100_000  # of the grid on which privacy losses are added, each rounded up
 

@@ -43,8 +43,9 @@ from netgame.io.switch import taken
 from netgame.io.tables import load_logged
 from netgame.io.write import write_actions, write_frame
 from netgame.options import option
+from netgame.privacy.accounting import Copy, Entry, now
 from netgame.privacy.card import Card
-from netgame.privacy.ledger import Copy, Entry, Ledger, note_copy, now
+from netgame.privacy.ledger import Ledger, note_copy
 from netgame.privacy.mechanism import Released
 from netgame.privacy.pseudonyms import read_key
 from netgame.privacy.result import Release, require_unchanged, sealed

@@ -22,6 +22,7 @@ from netgame.feedback import held_notices, log, quietly
 from netgame.io.content import PathLike
 from netgame.notebook import notebook_progress
 from netgame.options import option, spelled
+from netgame.privacy.accounting import Origin, check_label, now
 from netgame.privacy.accuracy import (
     tell_accuracy,
     tell_count_accuracy,
@@ -31,7 +32,7 @@ from netgame.privacy.accuracy import (
 )
 from netgame.privacy.card import Card
 from netgame.privacy.id_lists import ItemTable, given_list, graph_on, refuse_own_column
-from netgame.privacy.ledger import Ledger, Origin, check_label, now, pay, strands_epsilon
+from netgame.privacy.ledger import Ledger, pay, strands_epsilon
 from netgame.privacy.mechanism import Draw, Mechanism, require_small_delta
 from netgame.privacy.mechanisms.counts_by_keys import CountsByKeys
 from netgame.privacy.pseudonyms import (

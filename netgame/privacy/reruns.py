@@ -25,7 +25,8 @@ from netgame.errors import InputError
 from netgame.feedback import log, quietly
 from netgame.io.given import given_graph
 from netgame.io.locks import holding
-from netgame.privacy.ledger import Entry, Ledger, Origin
+from netgame.privacy.accounting import Entry, Origin
+from netgame.privacy.ledger import Ledger
 from netgame.privacy.mechanism import Mechanism, flag
 from netgame.privacy.publish import Output, read_release, saved_copies
 from netgame.privacy.registry import procedure_for

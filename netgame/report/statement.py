@@ -20,9 +20,10 @@ from netgame.io.content import PathLike, blaming
 from netgame.io.saving import CARD_FILE, atomic_folder, check_output, sha256_of
 from netgame.io.stored import check_stamp, read_json, stamp
 from netgame.options import option, option_name, spelled
+from netgame.privacy.accounting import Amount, LedgerState, now
 from netgame.privacy.attacker import bound_of_budget, bound_of_releases
 from netgame.privacy.card import Card, correction_of
-from netgame.privacy.ledger import Amount, Ledger, LedgerState, now
+from netgame.privacy.ledger import Ledger
 from netgame.privacy.publish import files_of, read_card, verify_release
 from netgame.privacy.registry import is_auditable
 from netgame.report.note import WEAK_FROM, Purpose, bound_in_words, purpose_of, recipient_note

@@ -6,8 +6,9 @@ from dp_accounting import get_sigma_gaussian
 from dp_accounting.pld import common, privacy_loss_distribution as pld
 
 import netgame as ng
+from netgame.privacy.accounting import Amount, LedgerState
 from netgame.privacy.attacker import bound_of_budget, bound_of_releases
-from netgame.privacy.ledger import Amount, LedgerState
+from netgame.privacy.ledger import _record_of, _state_of
 from tests.privacy.test_ledger import costing
 
 STEP = 2e-3
@@ -63,7 +64,7 @@ def test_a_budgets_bound_is_that_of_the_worst_that_it_allows():
     full = state.charged(gaussian(scale * (1 + 1e-6), 0.004))
     assert bound_of_budget(full) == bound_of_budget(state)
     assert full.spent.epsilon == pytest.approx(3, abs=1e-4)
-    assert LedgerState.from_record(full.to_record()) == full
+    assert _state_of(_record_of(full)) == full
     with pytest.raises(ng.BudgetError, match="no more than is left"):
         state.charged(gaussian(scale * (1 - 1e-6)))
     with pytest.raises(ng.BudgetError, match=r"has 0\.001 left for that"):
