@@ -248,9 +248,7 @@ def _audit_counts(
         trials.append(pd.DataFrame({"item": tally.cells(trial), "count": unsmoothed}))
     with quietly(logging.ERROR):
         listed = records_on(records, records.users, tally.people.items)
-    table = by_cell(
-        within(listed, tally.keys.days) if tally.keys.days else listed, tally.whole_axes
-    )
+    table = by_cell(within(listed, tally.keys.days, tally.keys.zone), tally.whole_axes)
     cells, columns = np.unique(table.indices, return_inverse=True)
     counted = table.data if tally.of_records else np.ones(table.nnz)
     table = sparse.csr_array((counted, columns, table.indptr), (table.shape[0], len(cells)))

@@ -24,7 +24,8 @@ class TimeEvaluator:
     """Measures the times of releases at one setting. Distances are in total variation."""
 
     def __init__(self, original: Records, setting: Synthetic) -> None:
-        timed = original.times is not None and within(original, setting.days or CALENDAR)
+        days = setting.days or CALENDAR
+        timed = original.times is not None and within(original, days, setting.time_zone)
         if not timed:
             raise InputError(
                 f"{option_name('time_step')} needs records with times, within any given days. Name "

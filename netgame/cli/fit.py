@@ -133,6 +133,8 @@ def fit(
     rules = {key: getattr(found.game, key) for key in ("transform", "row_normalised", "directed")}
     record = found.summary() | rules
     lines = [found.describe(), *_details(record), f"Wrote the fitted game to {out}."]
+    if card is None:
+        lines.append("This beta comes from the data, so never give it to a release as public.")
     show_result(as_json, record, "\n".join(lines))
 
 

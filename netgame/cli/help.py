@@ -41,7 +41,7 @@ _RELEASING = {
     "Public ids, and the budget": "users items item_table item_group ids_are_public ledger label",
     **_BOUNDS,
     "Settings of this mechanism": "noise calibration sampler tau denoise transform beta "
-    "time_step by count first_day last_day truth keep_records min_item_users",
+    "time_step by count first_day last_day time_zone truth keep_records min_item_users",
 }
 _TOPICS = {
     "learn": {

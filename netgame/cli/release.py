@@ -201,11 +201,13 @@ class _Source:
 
     def joined(self, read: Mapping[str, Any]) -> Any:
         """The input for the library, from what the parts hold."""
-        from netgame.privacy.request import GameFiles
+        from netgame.privacy.request import GameFiles, with_stored_origin
 
         if self.kind == "game":
             return GameFiles(read["graph"], read["table"], self.beta, self.path, self.benefits)
-        return read["graph" if self.kind == "graph" else "table"]
+        if self.kind == "graph":
+            return read["graph"]
+        return with_stored_origin(read["table"], self.path)
 
 
 def _run(
@@ -220,6 +222,7 @@ def _run(
     from netgame.privacy.publish import Output
     from netgame.privacy.reading import reading_for
     from netgame.privacy.release import make_release, refuse_early
+    from netgame.privacy.request import lists_needed
 
     has_pseudonyms = flags.pseudonyms or flags.reuse_key is not None
     if not has_pseudonyms:
@@ -253,10 +256,17 @@ def _run(
         "output": output,
     }
     check = partial(refuse_early, mechanism=settings, **how)
-    read = {
-        name: part.read(check, **reading_for(kind, settings, name, item_table), item_list=items)
-        for name, part in source.parts.items()
-    }
+    try:
+        read = {
+            name: part.read(check, **reading_for(kind, settings, name, item_table), item_list=items)
+            for name, part in source.parts.items()
+        }
+    except InputError as error:  # say at once what the next run would be refused for
+        units = procedure_for(kind, settings.name).units.keys() - {"person", "learned"}
+        needs_lists = units and kind != "game" and settings.is_formal
+        if needs_lists and not (flags.ids_are_public or _has_lists(kind, users, items)):
+            error.args = (f"{error}\n{lists_needed(kind != 'graph')}",)
+        raise
     if truth := options.get("truth"):
         options |= {"truth": source.truth_flags.read(truth)}
         settings = settings_of(procedure_for(kind, settings.name), options)
@@ -277,6 +287,10 @@ def _run(
     return show_result(flags.as_json, made.card.to_record(), text)
 
 
+def _has_lists(kind: str, users: object, items: object) -> bool:
+    return users is not None and (items is not None or kind == "graph")
+
+
 def _dry_run(
     source: _Source,
     users: "pd.Index | None",
@@ -292,8 +306,7 @@ def _dry_run(
     from netgame.privacy.preview import ledger_answer, preview, recommendation
     from netgame.privacy.request import Request, delta_caveat, facts_of, plan_release
 
-    has_lists = users is not None and (items is not None or source.kind == "graph")
-    needs_input = source.kind == "game" or not has_lists
+    needs_input = source.kind == "game" or not _has_lists(source.kind, users, items)
     reading: dict[str, Any] = {"flags": [], "dropped": {}, "refusal": None}
     request = None
     if needs_input or all(part.path.exists() for part in source.parts.values()):
@@ -325,7 +338,7 @@ def _dry_run(
     record["input_reading"] = reading
     if settings is not None and (settings.unit or settings.tau or settings.name != "direct"):
         record = plan_release(settings, facts).card.to_record() | record
-    if settings is not None and not advice:  # a game's advice refers to all the options
+    if settings is not None and facts.input != "game":  # whose advice refers to all the options
         choices = [one for one in choices if one["mechanism"] == settings.name]
         needs_ids &= any(one.get("formal", True) and one["unit"] != "person" for one in choices)
         advice = "\n\nLeave out --mechanism to compare the others."

@@ -31,13 +31,10 @@ def describe_card(card: "Card", folder: Path, is_rerun: bool = False) -> str:
 def describe_preview(options: list[dict[str, Any]], input: str, needs_ids: bool) -> str:
     """Each option's noise beside the range of the data, with its command."""
     lines = ["Dry run: nothing was spent or written."]
-    for option in sorted(options, key=lambda option: not option["applies"]):
+    for option in (one for one in options if one["applies"]):
         name = option["mechanism"]
         if option["unit"]:
             name += f", unit {unit_in_words(option['unit'], input)}"
-        if not option["applies"]:
-            lines += ["", f"{name}: not available. {option['reason']}"]
-            continue
         lines += ["", f"{name}: {_noise(option)}" + ("" if option["formal"] else "; no guarantee")]
         lines.append(f"  Protects: {option['protects']}")
         if (error := option.get("expected_error")) is not None:
@@ -55,12 +52,43 @@ def describe_preview(options: list[dict[str, Any]], input: str, needs_ids: bool)
                 "  The ledger would keep epsilon {epsilon:.4g}, delta {delta:g}.".format(**left)
             )
         lines.append(f"  {option['command']}")
+    if rest := _unavailable([one for one in options if not one["applies"]]):
+        lines += ["", *rest]
     if needs_ids:
         lines += [
             "",
             "Any unit but person needs public id lists: --users FILE and, for a table, --items.",
         ]
     return "\n".join(lines)
+
+
+def _unavailable(options: list[dict[str, Any]]) -> list[str]:
+    """The fewest flags that would open some of these options, then the rest, then other reasons."""
+    from netgame.privacy.mechanism import PUBLIC_BOUNDS, Bounds, how_to_give
+
+    lines = []
+    if lacking := [one for one in options if one["missing"]]:
+        needs = [one["missing"] for one in lacking]
+        fewest = min(needs, key=lambda need: (len(need), -needs.count(need)))
+        nearest = [one for one in lacking if set(one["missing"]) == set(fewest)]
+        lines.append(f"To compare {_names(nearest)}, give {how_to_give(fewest, Bounds())}.")
+        if more := [*dict.fromkeys(name for need in needs for name in need if name not in fewest)]:
+            others = _names([one for one in lacking if one not in nearest])
+            lines.append(f"To compare {others} too, add {how_to_give(more, Bounds())}.")
+        if any(PUBLIC_BOUNDS in one["reason"] for one in lacking):
+            lines[-1] += f" {PUBLIC_BOUNDS}"
+    for reason in dict.fromkeys(one["reason"] for one in options if not one["missing"]):
+        refused = _names([one for one in options if one["reason"] == reason])
+        lines.append(f"Not available: {refused}. {reason}")
+    return lines
+
+
+def _names(options: list[dict[str, Any]]) -> str:
+    """Such as "direct (edge, user), trim"."""
+    units: dict[str, list[str]] = {}
+    for one in options:
+        units.setdefault(one["mechanism"], []).extend([one["unit"]] if one["unit"] else [])
+    return ", ".join(f"{name} ({', '.join(own)})" if own else name for name, own in units.items())
 
 
 def describe_reading(reading: dict[str, Any]) -> str:
@@ -81,6 +109,8 @@ def describe_reading(reading: dict[str, Any]) -> str:
 
 def describe_advice(record: dict[str, Any]) -> str:
     """What the expected errors of a game's releases mean, and which to choose."""
+    if not any(one["applies"] for one in record["options"]):
+        return ""
     text = (
         "\n\nThe options are ranked by expected error, ‖release − truth‖ / ‖truth‖: a rough "
         "forecast from public facts, for a network with hubs that reaches --rho-max. Zeros would "

@@ -9,10 +9,6 @@ import numpy as np
 import pandas as pd
 
 FROM_BEHAVIOUR = ("learned", "fitted")  # origins of a game that one record can move all of
-FOR_TIES = (  # the way out for someone who has such a game, and wants edge-DP
-    "To protect only ties, release a game on the observed graph, with benefits and a beta that "
-    "were not computed from that graph or from behaviour on it."
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,11 +93,14 @@ def _told_extent(rows: list[Row], hints: Hints, path: str, unit: str) -> Extent:
     if not rows:
         raise empty_file(path)
     if headed is None:
+        fix, third = hints.option("columns", "1,2"), "weights" if hints.for_graph else "values"
+        if delimiter := hints.used.get("delimiter"):  # which only a header would have settled
+            fix += f"{spelled('', ',')} {hints.option('delimiter', delimiter)}"
         raise InputError(
             f"{path}, {unit} {line} ({shown_row(first)}) is not plainly a header, and under a "
-            f"guarantee nothing is guessed from the records. Give {hints.option('columns')} by "
-            f"name or, without a header, by position from 1. If there are titles above the table, "
-            f"give {hints.option('skip_rows')} too."
+            f"guarantee nothing is guessed from the records. If it is a record that starts with "
+            f"its two ids, give {fix}; 1,2,3 reads {third} too. If it is a header, name the "
+            f"columns instead. Titles above the table need {hints.option('skip_rows')}."
             f"{spelled(' Run it with --dry-run to get every flag that this file needs.', '')}"
         )
     if len(first) > MOST_CELLS:

@@ -29,6 +29,7 @@ LEAST_EPSILON, MOST_EPSILON = 1e-6, 500.0
 LEAST_DELTA, MOST_DELTA = 1e-100, 1e-3
 # The bounds whose flags differ from their fields.
 BOUND_OPTIONS = {name: f"{name}_max" for name in ("benefit", "weight", "rho", "degree", "row_norm")}
+PUBLIC_BOUNDS = "Choose bounds from public facts, never from the data."
 _MEANINGS = {
     "benefit": "the largest absolute benefit",
     "weight": "the largest tie weight",
@@ -56,7 +57,7 @@ class Facts:
     has_catalogue: bool = True  # whether the list of items is public, even without one of users
     id_lists: str | None = None  # their fingerprint
     beta: float | None = None  # of a game; None if it was learned or fitted, and so is private
-    origin: str = "given"  # of a game or a graph
+    origin: str = "given"  # `plan_release` refuses most guarantees if it is learned or fitted
     transform: str = "none"  # that a game's actions are already on
     # Public facts about the items, as text. Its index is the catalogue, as `People.items` has it.
     item_table: pd.DataFrame | None = field(default=None, compare=False, repr=False)
@@ -228,7 +229,7 @@ class Mechanism(_Unset):
             if name not in taken:
                 raise NeedlessSettingError(name, where)
         if missing := [name for name in required if name not in given]:
-            raise InputError(f"{where} needs {_advice_for(missing, self.bounds)}")
+            raise MissingSettingsError(missing, where, self.bounds)
 
     def __repr__(self) -> str:
         return _as_written(self)
@@ -242,6 +243,15 @@ class NeedlessSettingError(InputError):
         super().__init__(f"{option(self.option)} does not apply to {where}. Leave it out.")
 
 
+class MissingSettingsError(InputError):
+    """Settings or bounds that the chosen release cannot do without."""
+
+    def __init__(self, settings: list[str], where: str, bounds: Bounds) -> None:
+        self.settings = settings
+        caution = f" {PUBLIC_BOUNDS}" if _MEANINGS.keys() & settings else ""
+        super().__init__(f"{where} needs {how_to_give(settings, bounds)}.{caution}")
+
+
 def require_small_delta(delta: float | None) -> None:
     """Refuse a δ for a new release that is too large to promise anything."""
     if delta is not None and delta > MOST_DELTA:
@@ -249,6 +259,14 @@ def require_small_delta(delta: float | None) -> None:
             f"{option_name('delta')} is {delta:g}, which lets the guarantee fail outright with "
             f"that chance for each person. Give at most {MOST_DELTA:g}, and well below 1 / the "
             "number of users, such as 1e-6."
+        )
+
+
+def require_times(has_times: bool, setting: str) -> None:
+    """Refuse a setting about times for a table that has none."""
+    if not has_times:
+        raise InputError(
+            f"{option_name(setting)} needs a column of times. Name it with {option('time')}."
         )
 
 
@@ -295,17 +313,17 @@ def _option_of(name: str) -> str:
     return BOUND_OPTIONS.get(name, name)
 
 
-def _advice_for(missing: list[str], bounds: Bounds) -> str:
+def how_to_give(missing: list[str], bounds: Bounds) -> str:
     """How to give these settings. In Python all bounds go in one `Bounds`, with those it has."""
     words = [option(name) for name in missing if name not in _MEANINGS]
     if not (limits := [name for name in missing if name in _MEANINGS]):
-        return f"{', '.join(words)}."
+        return ", ".join(words)
     as_flags = ", ".join(f"{flag(name)} ({_MEANINGS[name]})" for name in limits)
     keywords = dict.fromkeys(limits, "…") | bounds.given()
     call = ", ".join(f"{name}={value}" for name, value in keywords.items())
     meanings = "; ".join(f"{name} is {_MEANINGS[name]}" for name in limits)
     words.append(spelled(as_flags, f"bounds=Bounds({call}) ({meanings})"))
-    return f"{', '.join(words)}. Choose bounds from public facts, never from the data."
+    return ", ".join(words)
 
 
 def _that_are_set(settings: Mapping[str, Any]) -> dict[str, Any]:

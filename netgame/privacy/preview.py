@@ -1,6 +1,6 @@
 """Dry runs: what every mechanism would add, from public facts alone."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from netgame.privacy.mechanism import (
     Bounds,
     Facts,
     Mechanism,
+    MissingSettingsError,
     NeedlessSettingError,
     Plan,
     bounds_of,
@@ -59,9 +60,9 @@ def preview_releases(
         ledger: A budget, to see whether it could pay.
 
     Returns:
-        A row for each mechanism and unit: whether it `applies` or the `reason` why not, its noise
-            `scale`, whether the data is `drowned`, any `ledger_refusal`, and the `setting` that
-            `release` takes.
+        A row for each mechanism and unit: whether it `applies`, or else the `reason` and any
+            `missing` settings; its noise `scale`, whether the data is `drowned`, any
+            `ledger_refusal`, and the `setting` that `release` takes.
 
     Examples:
         >>> options = ng.preview_releases(plays, epsilon=1, delta=1e-6)
@@ -89,12 +90,13 @@ class Choice:
     mechanism: Mechanism
     plan: Plan | None = None
     reason: str | None = None
+    missing: Sequence[str] = ()  # the settings and bounds that would give it a plan
 
     def to_record(self) -> dict[str, Any]:
         """The choice as plain values."""
         record = {"mechanism": self.mechanism.name, "unit": self.mechanism.unit}
         if self.plan is None:
-            return record | {"applies": False, "reason": self.reason}
+            return record | {"applies": False, "reason": self.reason, "missing": [*self.missing]}
         shown = ("formal", "epsilon", "delta", "noise", "sensitivity", "scale", "parameters")
         numbers = {key: getattr(self.plan.card, key) for key in (*shown, "protects")}
         outlook = {"data_range": self.plan.data_range, "drowned": bool(self.plan.drowned)}
@@ -135,7 +137,8 @@ def _planned(procedure: Procedure, options: dict[str, Any], facts: Facts) -> Cho
             mechanism = mechanism or procedure.load()()
         if mechanism is None:
             raise
-        return Choice(mechanism, reason=str(error))
+        missing = error.settings if isinstance(error, MissingSettingsError) else ()
+        return Choice(mechanism, None, str(error), missing)
 
 
 def ledger_answer(card: Card, ledger: Ledger | None) -> dict[str, Any]:

@@ -92,6 +92,9 @@ _DAYS = (
     ),
     Option("last_day", str, "The last day to include."),
 )
+_TIME_ZONE = Option(
+    "time_zone", str, "Count on this zone's clock, as Europe/Paris. Times without a zone are UTC."
+)
 COUNTED = ("people", "records")
 BY_KEYS = (
     Option(
@@ -181,7 +184,7 @@ PROCEDURES = [
         f"{_IN}.synthetic:Synthetic",
         _PERSON,
         "presence",
-        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *_DAYS),
+        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *_DAYS, _TIME_ZONE),
         takes="records",
         output="records",
         keeps=("time",),
@@ -192,7 +195,7 @@ PROCEDURES = [
         f"{_IN}.totals:Totals",
         _PERSON,
         "presence",
-        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *BY_KEYS),
+        (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *BY_KEYS, _TIME_ZONE),
         takes="records",
         output="totals",
         keeps=("time",),

@@ -177,10 +177,9 @@ class Request:
             has_user_list=self.has_users or self.ids_are_public,
             has_catalogue=self.has_items or self.ids_are_public,
         )
-        if isinstance(self.data, Graph):
+        if isinstance(self.data, Table | Graph):
             return replace(facts, origin=self.data.provenance.origin or "given")
-        if (game := self.game) is None:
-            return facts
+        game = self.data
         beta = None if game.origin in FROM_BEHAVIOUR else game.beta
         return replace(facts, input="game", beta=beta, origin=game.origin, transform=game.transform)
 
@@ -275,9 +274,8 @@ class Request:
 
     def _require_public_lists(self, card: Card) -> None:
         """Refuse a formal release whose ids would come from the private data."""
-        is_public = option("ids_are_public", True)
         if self.own_lists:
-            name = self.own_lists[-1]
+            name, is_public = self.own_lists[-1], option("ids_are_public", True)
             otherwise = f". Only if these ids are public anyway, say so with {is_public}"
             if card.unit == "person":
                 otherwise = ", or leave it out: this mechanism needs no list"
@@ -290,14 +288,7 @@ class Request:
             return
         if self.table is not None and self.table.provenance.ids_from_ties:
             raise _benefits_need_ids()
-        lists = spelled("--users FILE", "users=")
-        if self.items is not None:
-            lists += spelled(" and --items FILE", " and items=")
-        raise InputError(
-            "Ids are data too: one that appears only once reveals its record. Give public lists "
-            f"with {lists}. Only if every id in the input is public anyway, whatever the records "
-            f"hold, say so with {is_public}."
-        )
+        raise InputError(lists_needed(self.items is not None))
 
     def _require_own_rows(self) -> None:
         """Refuse, by its form alone, a game in which one person could move or remove others."""
@@ -360,6 +351,9 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
         )
     if mechanism.unit is not None:
         require_choice("unit", mechanism.unit, units)
+    is_formal = set(units) - {"learned"} and mechanism.unit != "learned" and mechanism.tau is None
+    if is_formal and mechanism.unit != "database":
+        _require_observed(facts, "person" in units)
     hides_presence = "person" in units  # then not even the sizes of the input are public
     if hides_presence:
         facts = replace(
@@ -382,6 +376,27 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
         baseline = TypicalGame(mechanism.bounds).baseline(card.unit)
         plan = replace(plan, drowned=plan.drowned or plan.expected_error >= baseline)
     return replace(plan, card=card)
+
+
+def _require_observed(facts: Facts, protects_people: bool) -> None:
+    """Refuse a guarantee for a part of an input that was worked out from behaviour."""
+    is_true_graph = (facts.input, facts.origin) == ("graph", "fitted") and not protects_people
+    if facts.origin not in FROM_BEHAVIOUR or is_true_graph:
+        return
+    advice = f"To protect people, {spelled('use `netgame release actions` on', 'release')} the "
+    advice += "original table."
+    if facts.input == "game":
+        advice = (
+            f"Only {mechanism_option('direct', unit='database')} covers all of it, and "
+            f"{mechanism_option('indirect', unit='learned')} adds noise without a guarantee. "
+            f"{advice} To protect only ties, release a game on the observed graph, with benefits "
+            "and a beta that were not computed from that graph or from behaviour on it."
+        )
+    raise InputError(
+        f"This {'table' if facts.input == 'actions' else facts.input} was {facts.origin} from "
+        "observed actions, so one record can move all of it, and a guarantee for a part of it "
+        f"would protect nobody. {advice}"
+    )
 
 
 def delta_caveat(card: Card, users: int | None = None) -> str | None:
@@ -451,28 +466,50 @@ def _game_and_ties(
 
 def _stored_game(files: GameFiles, graph: Graph, benefits: Actions) -> "QuadraticGame":
     """A game keeps its folder's origin and rules, also when the files are named one by one."""
-    from netgame.game.folder import GAME_FILES, RECORD, folder_game
+    from netgame.game.folder import folder_game
     from netgame.game.game import QuadraticGame
 
     if files.benefits_file is None or files.beta is None:
         game = folder_game(files.source, graph, benefits)
         return game if files.beta is None else replace(game, beta=files.beta)
     stored: dict[str, Any] = {}
-    for file in (files.source.resolve(), files.benefits_file.resolve()):
-        if file.name in GAME_FILES and file.with_name(RECORD).is_file():
-            record = read_json(file.with_name(RECORD))
-            stored |= {
-                rule: True for rule in ("non_negative", "row_normalised") if record.get(rule)
-            }
-            if record.get("origin") in FROM_BEHAVIOUR:
-                stored |= {"origin": record["origin"], "transform": record.get("transform", "none")}
+    for record in map(_record_beside, (files.source, files.benefits_file)):
+        stored |= {rule: True for rule in ("non_negative", "row_normalised") if record.get(rule)}
+        if record.get("origin") in FROM_BEHAVIOUR:
+            stored |= {"origin": record["origin"], "transform": record.get("transform", "none")}
     return QuadraticGame(graph, benefits, files.beta, **stored)
+
+
+def with_stored_origin(table: Any, file: Path) -> Any:
+    """The table in this file, marked as such if it is the benefits of a learned or fitted game."""
+    origin = _record_beside(file).get("origin") if file.resolve().name == "benefits.csv" else None
+    return table.with_provenance(origin=origin) if origin in FROM_BEHAVIOUR else table
+
+
+def _record_beside(file: Path) -> dict[str, Any]:
+    """The record of the game in whose folder this file lies; empty for any other file."""
+    from netgame.game.folder import GAME_FILES, RECORD
+
+    record = file.resolve().with_name(RECORD)
+    return read_json(record) if file.resolve().name in GAME_FILES and record.is_file() else {}
 
 
 def _names_its_users(game: "QuadraticGame") -> bool:
     """A full table of given benefits has the same rows whatever they hold: its ids are public."""
     table = game.benefits
     return not (table.is_sparse or game.origin in FROM_BEHAVIOUR or table.provenance.ids_from_ties)
+
+
+def lists_needed(has_items: bool) -> str:
+    """Why a release with a guarantee needs public id lists, and how to give them."""
+    lists = spelled("--users FILE", "users=")
+    if has_items:
+        lists += spelled(" and --items FILE", " and items=")
+    return (
+        "Ids are data too: one that appears only once reveals its record. Give public lists "
+        f"with {lists}. Only if every id in the input is public anyway, whatever the records "
+        f"hold, say so with {option('ids_are_public', True)}."
+    )
 
 
 def _benefits_need_ids() -> InputError:

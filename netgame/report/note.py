@@ -15,7 +15,6 @@ from netgame.privacy.registry import offered, unit_in_words
 WEAK_FROM = 0.99  # of right answers
 _WIDTH = 78
 _TOO_FEW = "With under 1,000 / epsilon people, much of it is noise."
-_CLOCK = " Times are in UTC, or on the source's own clock if it named no time zone."
 
 
 class Purpose(NamedTuple):
@@ -189,13 +188,18 @@ def purpose_of(card: Mapping[str, Any]) -> Purpose:
         purpose = _purpose_of_counts(settings)
     elif card["mechanism"] == "synthetic":
         purpose = _purpose_of_made_up_users(purpose, settings)
+    holds = [purpose.holds]
+    if "first_day" in settings:
+        holds.append(f"They cover {settings['first_day']} to {settings['last_day']}.")
+    if zone := settings.get("time_zone"):
+        holds.append(f"Times and periods are on the local clock of {zone}.")
+    elif {*settings, *settings.get("by", "").split(",")} & {"first_day", "time_step", *TIME_UNITS}:
+        holds.append("Times are in UTC, or on the source's own clock if it named no time zone.")
     if card["parameters"].get("pseudonyms"):
-        renamed = "User ids were replaced by pseudonyms, which does not make anyone anonymous."
-        purpose = purpose._replace(holds=f"{purpose.holds} {renamed}")
+        holds.append("User ids were replaced by pseudonyms, which does not make anyone anonymous.")
     if card["transform"] != "none":
-        scale = f"Values are on the {card['transform']} scale."
-        purpose = purpose._replace(holds=f"{purpose.holds} {scale}")
-    return purpose
+        holds.append(f"Values are on the {card['transform']} scale.")
+    return purpose._replace(holds=" ".join(holds))
 
 
 def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Purpose:
@@ -207,11 +211,9 @@ def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Pu
             f"by their {group} and a rough popularity, and some may have no real user."
         )
     if step := settings.get("time_step"):
-        holds += f" They have repeats, and times by the {step}.{_CLOCK}"
+        holds += f" They have repeats, and times by the {step}."
         made_for += " Also seeing when people as a whole are active."
         not_for += " Each time is drawn alone, so it shows no sequence, session or length of stay."
-    if "first_day" in settings:
-        holds += f" They cover {settings['first_day']} to {settings['last_day']}."
     return Purpose(holds, made_for, not_for, plain.sums)
 
 
@@ -219,12 +221,8 @@ def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
     """For counts by keys."""
     keys = settings["by"].split(",")
     holds = f"Noisy counts of {settings['count']} by {', '.join(keys)}, with 95% intervals."
-    if "first_day" in settings:
-        holds += f" They cover {settings['first_day']} to {settings['last_day']}."
     if "week" in keys:
         holds += " A week is named by its Monday."
-    if "first_day" in settings or set(keys) & set(TIME_UNITS):
-        holds += _CLOCK
     not_for = "Anything about one user or tie, or differences that are smaller than the intervals."
     if len(keys) > 1:
         not_for += (

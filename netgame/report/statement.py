@@ -6,7 +6,7 @@ against publishing. They must all belong together, which is checked here.
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -101,8 +101,8 @@ def write_statement(
         check_output(Path(out, name), *inputs, ledger.path if ledger else None)
     bound = _bound([one.card for one in parts], state, planned)
     releases = [one.to_record() for one in parts]
-    objections = [text for one in parts for text in one.objections]
-    others = [text for one in parts for text in one.concerns if text not in objections]
+    objections = _numbered(_said_once(parts, lambda one: _objections(one.audit)))
+    others = _numbered(_said_once(parts, _concerns))
     fields = {
         "confidential": True,
         "created": now(),
@@ -121,6 +121,8 @@ def write_statement(
         statement=record,
         parts=parts,
         objections=objections,
+        unprotected=_said_once(parts, lambda one: [*one.card.not_protected]),
+        risks=_said_once(parts, _risks),
         ledger=state,
         attacker=bound and bound_in_words(bound["right"]),
         is_weak=bound and bound["right"] >= WEAK_FROM,
@@ -156,17 +158,6 @@ class _Part:
         return f"note-{self.number}.txt" if self.number else "note.txt"
 
     @property
-    def objections(self) -> list[str]:
-        with self._blaming_audit():
-            return self._named(_objections(self.audit))
-
-    @property
-    def concerns(self) -> list[str]:
-        with self._blaming_audit():
-            found = _concerns(self.card.to_record(), self.audit)
-        return self._named(found + _stray_files(self.folder, self.card))
-
-    @property
     def purpose(self) -> Purpose:
         return purpose_of(self.card.to_record())
 
@@ -174,7 +165,7 @@ class _Part:
         hashes = {"release": self.card.sha256, "labels": self.card.labels_sha256}
         hashes["card"] = sha256_of(self.folder / CARD_FILE)
         hashes["audit"] = sha256_of(self.audit_file) if self.audit_file else None
-        with self._blaming_audit():
+        with self.blaming_audit():
             useful_for = _useful_for(self.audit)
         return {
             "folder": self.name,
@@ -191,8 +182,9 @@ class _Part:
     def section(self, earlier: Sequence["_Part"]) -> str:
         """The HTML on what the release holds, and on what its audit found."""
         card = self.card.to_record()
-        alike = (one for one in earlier if one.card.not_protected == self.card.not_protected)
-        with self._blaming_audit():
+        own = self.purpose, self.card.protects
+        alike = (one for one in earlier if (one.purpose, one.card.protects) == own)
+        with self.blaming_audit():
             return render(
                 "statement_part.html",
                 part=self,
@@ -204,11 +196,8 @@ class _Part:
                 uses=uses_of(self.audit),
             )
 
-    def _named(self, sentences: list[str]) -> list[str]:
-        return [f"Release {self.number}: {one}" for one in sentences] if self.number else sentences
-
     @contextmanager
-    def _blaming_audit(self) -> Iterator[None]:
+    def blaming_audit(self) -> Iterator[None]:
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, UndefinedError) as error:
@@ -254,6 +243,24 @@ def _parts(
             _Part(number, folder, card, file, audit, charge, periods[place], recipients[place])
         )
     return parts
+
+
+def _said_once(parts: list[_Part], find: Callable[[_Part], list[str]]) -> dict[str, list[str]]:
+    """What `find` says of each release, under the releases that it is true of, if several."""
+    numbers: dict[str, list[str]] = {}
+    for part in parts:
+        with part.blaming_audit():
+            for sentence in dict.fromkeys(find(part)):
+                numbers.setdefault(sentence, []).append(str(part.number))
+    grouped: dict[str, list[str]] = {}
+    for sentence, (*first, last) in numbers.items():
+        which = f"Releases {', '.join(first)} and {last}" if first else f"Release {last}"
+        grouped.setdefault(which if len(parts) > 1 else "", []).append(sentence)
+    return grouped
+
+
+def _numbered(grouped: Mapping[str, list[str]]) -> list[str]:
+    return [f"{which}: {one}" if which else one for which, own in grouped.items() for one in own]
 
 
 def _listed(given: Any) -> list[Any]:
@@ -396,15 +403,15 @@ def _objections(audit: Mapping[str, Any]) -> list[str]:
     return objections
 
 
-def _concerns(card: Mapping[str, Any], audit: Mapping[str, Any]) -> list[str]:
-    """What the card and the audit hold against publishing, or leave open, the gravest first."""
-    found = _OPTIONAL | dict(audit)
-    concerns = _objections(audit)
-    if not card["formal"]:
+def _concerns(part: _Part) -> list[str]:
+    """What else speaks against publishing, or is left open, the gravest first."""
+    card, audit = part.card, part.audit
+    found, concerns = _OPTIONAL | dict(audit), []
+    if not card.formal:
         concerns.append("There is no guarantee. The only evidence is what the audit measured.")
-    if correction := correction_of(card):
+    if correction := correction_of(card.to_record()):
         concerns.append(f"The card needs a correction. {correction}")
-    if (card["input"], card["unit"], card["ids"]) == ("actions", "person", "from input"):
+    if (card.input, card.unit, card.ids) == ("actions", "person", "from input"):
         concerns.append(
             "The list of items was taken from the input. The bound does not hold for a person "
             "who is the only one to have some item: the list may show that they are there."
@@ -423,7 +430,37 @@ def _concerns(card: Mapping[str, Any], audit: Mapping[str, Any]) -> list[str]:
         is_judged = bool(utility.get("uses"))
         reason = "is clearly above its baseline" if is_judged else "was tested against its baseline"
         concerns.append(f"The release was not shown to be useful: no use {reason}.")
+    if others := sorted({path.name for path in part.folder.iterdir()} - files_of(card)):
+        names = _printable(", ".join(others))
+        concerns.append(
+            f"The release's folder also holds files that no card or audit covers: {names}."
+        )
     return concerns
+
+
+def _risks(part: _Part) -> list[str]:
+    """The risks that remain beyond those on the card."""
+    found, risks = _OPTIONAL | dict(part.audit), []
+    if found["worst"] and not (found["informed"] and "informed" in found["informed"]["estimators"]):
+        risks.append("An attacker who already knows some ties was not tested.")
+    if skipped := found["skipped"]:
+        risks.append(f"These methods did not run, and might have found more: {', '.join(skipped)}.")
+    if found["large"]:
+        risks.append("The table is large, so some of the audit's figures are approximate.")
+    if picked := found["picked_out"]:
+        shares = f"{percent(picked['without_times'][-1])} of users"
+        if picked["with_times"]:
+            shares += f", and with their days for {percent(picked['with_times'][-1])}"
+        known = picked["known_records"][-1]
+        risks.append(f"{known} of a user's released records single out their row for {shares}.")
+    if links := found["linked"]:
+        risks.append(
+            f"An attacker who knows {links['known_records']} records of each person links "
+            f"{links['linked']:,} of the {links['rows']:,} pseudonyms to them."
+        )
+    if part.card.parameters.get("pseudonyms"):
+        risks.append("Whoever gets the key to the pseudonyms can name every user.")
+    return risks
 
 
 def _gate(audit: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -436,15 +473,6 @@ def _gate(audit: Mapping[str, Any]) -> dict[str, Any] | None:
     )
     title = "Within your limit" if gate["passed"] else "Over your limit"
     return {"title": title, "reasons": [reason]} | dict(gate)
-
-
-def _stray_files(folder: Path, card: Card) -> list[str]:
-    """A concern, if publishing the folder would publish more than the release."""
-    own = files_of(card)
-    if others := sorted(path.name for path in folder.iterdir() if path.name not in own):
-        names = _printable(", ".join(others))
-        return [f"The release's folder also holds files that no card or audit covers: {names}."]
-    return []
 
 
 # That the release, the audit and the ledger belong together.

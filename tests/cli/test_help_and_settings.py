@@ -43,12 +43,12 @@ def test_help_has_each_flag_once_with_the_main_ones_first_and_reading_last(netga
     [
         (
             "--mechanism totals --help",
-            "value-min value-max time-step by count first-day last-day",
+            "value-min value-max time-step by count first-day last-day time-zone",
             "",
         ),
         (
             "--help --mechanism=totals",
-            "value-min value-max time-step by count first-day last-day",
+            "value-min value-max time-step by count first-day last-day time-zone",
             "",
         ),
         ("-h --mechanism reassign", "max-records", "delta"),

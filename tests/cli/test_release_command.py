@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -54,6 +55,43 @@ def test_every_command_from_a_dry_run_works_and_keeps_its_scale(netgame, kind, c
 def test_an_indirect_release_says_which_method_ran(netgame, flags, method):
     command = ["release", "game", *INPUTS["game"], "--mechanism", "indirect", "--out", "out"]
     assert f"Method: {method}" in netgame(*command, *flags.split()).err
+
+
+def test_a_dry_run_names_the_fewest_flags_to_add_and_groups_the_rest(netgame):
+    asked = ["release", "game", "game", "--epsilon", 1, "--dry-run"]
+    _, _, nearest, rest = netgame(*asked).out.splitlines()
+    assert nearest.startswith("To compare indirect (edge), statistics (edge), give --weight-max")
+    assert "direct (database, benefit, edge, coordinate, user)" in rest
+    assert re.findall(r"--[\w-]+", nearest) == ["--weight-max", "--rho-max"]
+    assert re.findall(r"--[\w-]+", rest) == ["--delta", "--benefit-max"]
+    asked += ["--weight-max", 1, "--rho-max", 0.9]
+    assert netgame(*asked).out.count("  netgame release game game --mechanism") == 2
+    assert "To compare" not in netgame(*asked, "--delta", 1e-6, "--benefit-max", 1).out
+
+
+@pytest.mark.parametrize(("name", "gap"), [("bare.txt", " "), ("bare.txt", "\t"), ("b.csv", ";")])
+def test_the_first_refusal_of_a_graph_without_a_header_gives_the_whole_fix(netgame, name, gap):
+    Path(name).write_text("0,1\n1,2\n".replace(",", gap))
+    asked = ["release", "graph", name, "--mechanism", "edgerand", "--epsilon", 50, "--out", "out"]
+    refusal = netgame(*asked).err
+    flags = re.search("give (--graph-columns [^;]*);", refusal)[1].split()
+    assert "--users FILE" in refusal and "--users" not in netgame(*asked, *LISTS[:2]).err
+    assert netgame(*asked, *flags, *LISTS[:2]).code == 0
+    assert Path("out/release.csv").read_text().split() == ["user_a,user_b", "0,1", "1,2"]
+
+
+def test_nothing_in_a_fitted_folder_gets_a_guarantee_for_a_part_of_it(netgame):
+    fitted = netgame("fit", "game/actions.csv", "game/graph.csv", "--out", "fitted")
+    assert "never give it to a release as public" in fitted.out
+    asked = ["--epsilon", 1, "--delta", 1e-6, "--ids-are-public"]
+    dry_run = ["release", "game", "fitted", *INPUTS["game"][1:], *asked, "--dry-run"]
+    usable = [one for one in netgame(*dry_run, "--json").json["options"] if one["applies"]]
+    assert {one["unit"]: one["formal"] for one in usable} == {"database": True, "learned": False}
+    assert not any("beta" in one["parameters"] for one in usable)
+    assert netgame(*dry_run).out.count("would protect nobody") == 1
+    table = ["release", "actions", "fitted/benefits.csv", "--layout", "wide", *asked, "--out", "o"]
+    for mechanism in (["totals"], ["direct", "--unit", "user", "--row-norm-max", 1]):
+        assert "table was fitted" in netgame(*table, "--mechanism", *mechanism).err
 
 
 def test_a_dry_run_with_public_lists_never_opens_the_data_and_warns_of_the_noise(netgame):
@@ -112,6 +150,8 @@ def test_a_learned_game_gets_no_formal_card_for_a_person(netgame):
     card = netgame(*asked, "--mechanism", "indirect", "--unit", "learned", "--json").json
     assert (card["formal"], card["epsilon"], card["nominal_epsilon"]) == (False, None, 1)
     assert "beta" not in card["parameters"]
+    graph = ["release", "graph", "learned/graph.csv", "--ids-are-public", "--epsilon", 1]
+    assert "graph was learned" in netgame(*graph, "--mechanism", "blocks", "--out", "ties").err
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,8 @@ def test_addition_counts_a_private_choice_of_items(tmp_path):
     ],
 )
 def test_a_damaged_gaussian_ledger_is_refused(book, damage):
-    damage(record := book.charge(card_of(1)).to_record())
+    book.charge(card_of(1))
+    damage(record := json.loads(book.path.read_text()))
     book.path.write_text(json.dumps(record))
     with pytest.raises(ng.InputError, match="damaged"):
         book.read()

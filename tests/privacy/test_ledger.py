@@ -137,7 +137,8 @@ def test_reading_and_checking_touch_nothing(book, tmp_path):
     ],
 )
 def test_a_damaged_ledger_is_never_a_fresh_budget(book, change):
-    record = book.charge(costing(0.5)).to_record()
+    book.charge(costing(0.5))
+    record = json.loads(book.path.read_text())
     text = change if isinstance(change, str) else json.dumps(record | change)
     book.path.write_text(text)
     for call in (book.read, lambda: book.charge(costing(0.01))):

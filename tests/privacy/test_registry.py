@@ -134,7 +134,7 @@ def test_each_entry_is_countered(procedure, site, seeded_noise):
     [
         (ng.EdgeRand, "epsilon unit"),
         (ng.Blocks, "epsilon unit sampler"),
-        (ng.Synthetic, "epsilon delta unit bounds time_step first_day last_day"),
+        (ng.Synthetic, "epsilon delta unit bounds time_step first_day last_day time_zone"),
         (ng.Strangers, "truth time_step"),
     ],
 )

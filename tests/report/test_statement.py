@@ -278,6 +278,18 @@ def test_one_statement_names_everything_and_rests_on_the_budget(netgame):
     assert fingerprint not in Path("statement/statement.html").read_text("utf-8") + str(record)
 
 
+def test_what_several_releases_share_is_said_once():
+    shared = load("release/card.json")["not_protected"]
+    edit("audit/audit.json", settings={"quick": True}, skipped=["hnl"])
+    both = audit_of_other(not_protected=[*shared, "The weather."])
+    concerns = ng.write_statement(*both, planned=True)["concerns"]
+    assert [one[:17] for one in concerns if "was quick" in one] == ["Releases 1 and 2:"]
+    for words in (*shared, "found more: hnl.", "Not meant for", "Which of the listed users"):
+        assert page().count(words) == 1
+    assert f"Not protected in releases 1 and 2 {shared[0]}" in page()
+    assert "Not protected in release 2 The weather." in page()
+
+
 def test_one_charge_covers_one_release():
     first = load("release/card.json")
     both = audit_of_other(**{key: first[key] for key in ("epsilon", "created", "charge")})

@@ -16,7 +16,7 @@ from netgame.data.records import Records
 from netgame.errors import InputError
 from netgame.feedback import log
 from netgame.options import option_name
-from netgame.privacy.mechanism import Facts, Mechanism, Plan
+from netgame.privacy.mechanism import Facts, Plan
 from netgame.privacy.mechanisms.counts import PEOPLE_PER_NOISE, PEOPLE_PER_THRESHOLD, Counts
 from netgame.privacy.mechanisms.keys import (
     CALENDAR,
@@ -30,9 +30,9 @@ from netgame.privacy.mechanisms.keys import (
     cell_count,
     cells_of,
     table_keys,
-    within,
 )
 from netgame.privacy.mechanisms.measurements import Budget, Stages, highest, named_sums, unit_sums
+from netgame.privacy.mechanisms.user_level import UserLevel, on_calendar, stated
 from netgame.privacy.people import People
 from netgame.privacy.sampler import Entropy, system_entropy
 
@@ -48,10 +48,10 @@ _COUNTED = {
 }
 
 
-def plan_by_keys(mechanism: Mechanism, keys: Keys, count: str, facts: Facts) -> Plan:
+def plan_by_keys(mechanism: UserLevel, keys: Keys, count: str, facts: Facts) -> Plan:
     """The card for counts by these keys, and the way to draw them."""
-    more = "by", "count", "first_day", "last_day"
-    budget = Budget.of(mechanism, facts, more, chooses=bool(keys.unlisted))
+    on_times = "first_day", "last_day", *(["time_zone"] if keys.timed or keys.days else [])
+    budget = Budget.of(mechanism, facts, ("by", "count", *on_times), chooses=bool(keys.unlisted))
     axes = keys.public_axes(pd.RangeIndex(facts.items or 0))
     if keys.period and not keys.days:
         axes.append(TimeAxis.between(keys.period, _SHORTEST_RANGE))
@@ -69,10 +69,10 @@ def plan_by_keys(mechanism: Mechanism, keys: Keys, count: str, facts: Facts) -> 
                 f"only if about {budget.least_people:,} people have it and no other, or "
                 f"{3 * budget.least_people:,} who have nine each."
             )
-        return CountsByKeys(Tally.of(people, keys, count), budget)
+        keys.require_columns(people.has_times, people.extra)
+        return CountsByKeys(Tally(on_calendar(people, mechanism), keys, count == "records"), budget)
 
-    settings = {"by": ",".join(keys.names), "count": count}
-    settings |= zip(("first_day", "last_day"), keys.days or (), strict=False)
+    settings = {"by": ",".join(keys.names), "count": count} | stated(mechanism, *on_times)
     if facts.item_table is not None:
         settings["item_table"] = digest_of(facts.item_table)
     card = replace(budget.card(mechanism, *_caveats(keys, count)), settings=settings)
@@ -104,14 +104,6 @@ class Tally:
     people: People
     keys: Keys
     of_records: bool
-
-    @classmethod
-    def of(cls, people: People, keys: Keys, count: str) -> "Tally":
-        """Without the records outside any given days. A table that lacks a key is refused."""
-        keys.require_columns(people.has_times, people.extra)
-        if keys.days:
-            people = replace(people, parts=people.parts.mapped(within, keys.days))
-        return cls(people, keys, count == "records")
 
     def named(self) -> pd.Series:
         """Each combination's sum of 1/√t over the people who name it among t, in sorted order."""

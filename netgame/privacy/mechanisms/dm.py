@@ -19,13 +19,13 @@ from typing import Any
 import numpy as np
 
 from netgame.data.arrays import with_data
-from netgame.data.provenance import FOR_TIES, FROM_BEHAVIOUR
+from netgame.data.provenance import FROM_BEHAVIOUR
 from netgame.data.table import Actions, apply_transform
 from netgame.errors import InputError, require_choice
 from netgame.feedback import log
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
-from netgame.options import option, spelled
+from netgame.options import option
 from netgame.privacy.accuracy import TypicalGame
 from netgame.privacy.calibration import gaussian_epsilon, round_up
 from netgame.privacy.card import Card
@@ -181,7 +181,7 @@ class Direct(Mechanism):
 
 
 def _plan_game(direct: Direct, facts: Facts) -> Plan:
-    unit = _checked_unit(direct, facts)
+    unit = _checked_unit(direct)
     if facts.items is None:
         raise InputError("A game's release needs the number of games. Give the benefits' item ids.")
     is_theorem_3 = (unit, direct.calibration) == ("database", "classical")
@@ -270,17 +270,8 @@ def _smallest(unit: str, *, database: float, user: float, benefit: float, edge: 
     return min(own[unit], user, database)
 
 
-def _checked_unit(direct: Direct, facts: Facts) -> str:
+def _checked_unit(direct: Direct) -> str:
     unit = str(direct.unit)
-    if unit != "database" and (facts.origin in FROM_BEHAVIOUR or facts.beta is None):
-        table = spelled("run `netgame release actions` on", "release")
-        raise InputError(
-            "This game was learned or fitted from behaviour, where one record can move all of it, "
-            f"so the direct mechanism covers it only under {option('unit', 'database')}. For the "
-            f"paper's release use {mechanism_option('indirect', unit='learned')}, which protects "
-            f"no person. To protect people, {table} the original table."
-            + (f" {FOR_TIES}" if unit == "edge" else "")
-        )
     required: tuple[str, ...] = ("unit", "epsilon", "benefit", "rho")
     optional: tuple[str, ...] = ("weight", "degree", "noise", "sampler", "denoise")
     if unit in ("edge", "coordinate"):

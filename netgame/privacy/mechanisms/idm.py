@@ -17,12 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netgame.data.provenance import FOR_TIES, FROM_BEHAVIOUR
 from netgame.data.table import Actions, undo_transform
 from netgame.errors import InputError
 from netgame.game.game import QuadraticGame, spectral_radius
 from netgame.limits import require_memory
-from netgame.options import option, spelled
+from netgame.options import option
 from netgame.privacy.accuracy import TypicalGame
 from netgame.privacy.card import Card
 from netgame.privacy.mechanism import (
@@ -110,15 +109,6 @@ class Indirect(Mechanism):
             self.expect(("tau",), _BOUNDS + _LAPLACE)
         elif self.unit == "learned":
             self.expect(("unit", "epsilon", "benefit", "weight"), ("rho", "calibration", *_LAPLACE))
-        elif facts.origin in FROM_BEHAVIOUR:
-            table = spelled("use `netgame release actions` on", "release")
-            for_ties = f" {FOR_TIES}" if self.unit == "edge" else ""
-            raise InputError(
-                f"This game was {facts.origin} from observed actions, so one record can move all "
-                f"of it and {option('unit', self.unit)} would protect nobody. To protect people, "
-                f"{table} the original table. For noise without a guarantee, use "
-                f"{option('unit', 'learned')} or {option('tau')}.{for_ties}"
-            )
         elif self.unit == "coordinate" and (self.noise or self.calibration == "classical"):
             self.expect(("unit", "epsilon", *_BOUNDS), ("calibration", *_LAPLACE))  # IDM
         else:

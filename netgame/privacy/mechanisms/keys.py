@@ -4,12 +4,12 @@ The cells are the product of some axes. An axis is a unit of time, all the keys 
 all the keys that no public list covers. A record's place on it follows from that record alone.
 """
 
-import datetime
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -50,32 +50,6 @@ def key_names(by: str | Iterable[str]) -> list[str]:
             "occur. Keep the finer one: its name tells the other."
         )
     return keys
-
-
-def settle_days(settings: Any) -> None:
-    """Check a mechanism's `first_day` and `last_day`, and set them to their usual spelling."""
-    for name in ("first_day", "last_day"):
-        if (day := getattr(settings, name)) is not None:
-            object.__setattr__(settings, name, day_text(name, day))
-    first, last = settings.first_day, settings.last_day
-    if (first is None) != (last is None) or (first and first > last):
-        raise InputError(
-            f"Give {option_name('first_day')} and a {option_name('last_day')} that is no "
-            "earlier; or neither."
-        )
-
-
-def day_text(name: str, day: Any) -> str:
-    """A setting that is a day of the calendar, as "2024-01-31"."""
-    try:
-        text = datetime.date.fromisoformat(str(day).removesuffix(" 00:00:00")).isoformat()
-    except ValueError:
-        text = ""
-    if not CALENDAR[0] <= text <= CALENDAR[1]:
-        raise InputError(
-            f"{option_name(name)} is {day!r}. Give a day from 1970 to 2099, such as 2024-01-31."
-        )
-    return text
 
 
 def table_keys(keys: Iterable[str], item_table: pd.DataFrame | None) -> list[str]:
@@ -146,7 +120,7 @@ class TimeAxis(Axis):
             numbers = np.arange(CYCLES[unit])
             names = numbers if unit == "hour" else np.array(_WEEKDAYS)
         else:
-            first, last = _numbered(_seconds(days), unit)
+            first, last = _numbered(seconds_of(days), unit)
             numbers = np.arange(first, last + 1)
             starts = 7 * numbers - _FIRST_WEEKDAY if unit == "week" else numbers
             names = starts.astype(_NUMPY_UNITS.get(unit, _NUMPY_UNITS["day"]))
@@ -159,6 +133,7 @@ class Keys:
 
     names: list[str]
     days: tuple[str, str] | None  # the first and the last whose records count, if they were given
+    zone: str | None  # on whose clock times are counted; by default UTC
     item_table: pd.DataFrame | None
     has_catalogue: bool
 
@@ -203,11 +178,11 @@ class Keys:
 
     def require_columns(self, has_times: bool, extra: Sequence[str]) -> None:
         """Refuse a table that lacks a key's column."""
-        if not has_times and (self.timed or self.days):
-            needing = f"The key {self.timed[0]}" if self.timed else option_name("first_day")
+        if not has_times and self.timed:
             raise InputError(
-                f"{needing} needs a column of times. Name it with {option('time')}. A column of "
-                "your own that is named like a unit of time must be renamed to be a key."
+                f"The key {self.timed[0]} needs a column of times. Name it with {option('time')}. "
+                "A column of your own that is named like a unit of time must be renamed to be a "
+                "key."
             )
         if missing := [key for key in self.unlisted if key not in ("item", *extra)]:
             raise InputError(
@@ -231,10 +206,21 @@ class Keys:
         return sorted(axes, key=lambda axis: self.names.index(axis.levels.columns[0]))
 
 
-def within(records: Records, days: tuple[str, str]) -> Records:
-    """The records from the start of the first day to the end of the last."""
-    start, last = _seconds(days)
+def within(records: Records, days: tuple[str, str] | None, zone: str | None) -> Records:
+    """The records with their times on any zone's clock, from the first day to the end of the last.
+
+    A record's new time follows from its own alone, and no time is refused.
+    """
     times = np.asarray(records.times)
+    if zone is not None:
+        start, last = seconds_of(CALENDAR)
+        utc = np.nan_to_num(times).clip(start - _DAY, last + 2 * _DAY).astype(np.int64)
+        local = pd.DatetimeIndex(utc.astype("datetime64[s]"), tz="UTC").tz_convert(ZoneInfo(zone))
+        times = times + (seconds_of(local.tz_localize(None)) - utc)
+        records = replace(records, times=times)
+    if days is None:
+        return records
+    start, last = seconds_of(days)
     return records.take((start <= times) & (times < last + _DAY))
 
 
@@ -294,13 +280,14 @@ def _in_order(levels: pd.DataFrame) -> pd.DataFrame:
     return levels.reset_index(drop=True)
 
 
-def _seconds(days: Sequence[str]) -> np.ndarray:
-    return np.array(days, "datetime64[D]").astype(np.int64) * float(_DAY)
+def seconds_of(moments: Any) -> np.ndarray:
+    """Dates or times, as text or as NumPy's, in Unix seconds."""
+    return np.asarray(moments, "datetime64[s]").astype(np.float64)
 
 
 def _numbered(times: np.ndarray, unit: str) -> np.ndarray:
     """Each time's hour, weekday or period since 1970 began; −1 if it is not on the calendar."""
-    start, last = _seconds(CALENDAR)
+    start, last = seconds_of(CALENDAR)
     is_known = (start <= times) & (times < last + _DAY)
     seconds = np.where(is_known, times, 0).astype(np.int64)
     days = seconds // _DAY

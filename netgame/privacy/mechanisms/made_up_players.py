@@ -14,12 +14,11 @@ import pandas as pd
 from scipy import sparse
 
 from netgame.data.graph import Graph
-from netgame.data.provenance import FROM_BEHAVIOUR
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
-from netgame.options import option, spelled
+from netgame.options import option
 from netgame.privacy.card import Card
 from netgame.privacy.chung_lu import equilibrium, likely_rho
 from netgame.privacy.mechanism import Draw, Facts, Mechanism, Plan
@@ -58,8 +57,7 @@ def plan_game(mechanism: Mechanism, facts: Facts) -> Plan:
     """The card needs only the games and beta: the number of players is measured like the rest."""
     mechanism.expect(("epsilon", "benefit", "weight", "rho"), ("unit", "benefit_min"))
     games, beta, given = facts.items, facts.beta, mechanism.given()
-    if beta is None or facts.origin in FROM_BEHAVIOUR:
-        raise _from_behaviour(facts)
+    assert beta is not None
     if not games:
         raise InputError(
             "The games' names would come from the records of benefits, where one that a single "
@@ -104,8 +102,6 @@ def plan_game(mechanism: Mechanism, facts: Facts) -> Plan:
 def plan_graph(mechanism: Mechanism, facts: Facts) -> Plan:
     """The same degrees, with every tie as 1. Users without a tie do not count."""
     mechanism.expect(("epsilon",), ("unit",))
-    if facts.origin in FROM_BEHAVIOUR:
-        raise _from_behaviour(facts)
     epsilon = mechanism.given()["epsilon"]
     _require_room(epsilon, 1000)
     card = _card(
@@ -130,14 +126,6 @@ def plan_graph(mechanism: Mechanism, facts: Facts) -> Plan:
         return draw
 
     return Plan(card, prepare)
-
-
-def _from_behaviour(facts: Facts) -> InputError:
-    table = spelled("use `netgame release actions` on", "release")
-    return InputError(
-        f"This {facts.input} was {facts.origin} from observed actions, so one person can move all "
-        f"of it, and it would protect nobody. To protect people, {table} the original table."
-    )
 
 
 def _card(epsilon: float, **fields: Any) -> Card:

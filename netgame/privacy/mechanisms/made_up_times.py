@@ -22,7 +22,7 @@ from netgame.privacy.mechanisms.fitting import (
     raked,
     shrunk_towards,
 )
-from netgame.privacy.mechanisms.keys import CALENDAR
+from netgame.privacy.mechanisms.keys import CALENDAR, seconds_of
 from netgame.privacy.mechanisms.measurements import Stages, clipped_sums
 from netgame.privacy.people import People
 
@@ -163,17 +163,17 @@ class _Clock:
         unit, second = STEPS[self.step], np.timedelta64(1, "s")
         if self.days:
             first, last = np.array(self.days, "datetime64[D]")
-            edges = _seconds(np.arange(first.astype(unit), (last + 1 - second).astype(unit) + 2))
+            edges = seconds_of(np.arange(first.astype(unit), (last + 1 - second).astype(unit) + 2))
             return edges, np.ones(len(edges) - 1, bool)
         first, last = np.array(CALENDAR, "datetime64[Y]")
         years, share = np.arange(first, last + 2), self.shares["years"]
-        bins = Bins(_seconds(years), np.arange(len(years) - 1))
+        bins = Bins(seconds_of(years), np.arange(len(years) - 1))
         scores = self.stages.measure(self.people.parts.summed(time_sums, bins, 1.0), share)
         busy = np.flatnonzero(scores > _YEAR_STANDS_OUT * self.stages.scale(share))
         if not len(busy):
             return np.zeros(1), np.zeros(0, bool)
         first, end = years[[busy[0], busy[-1] + 1]].astype(unit)
-        edges = _seconds(np.arange(first, end + 1))
+        edges = seconds_of(np.arange(first, end + 1))
         return edges, np.isin(bins.of(edges[:-1]), busy)
 
     def _trend(self, edges: np.ndarray, is_in: np.ndarray, share: float) -> tuple[Bins, np.ndarray]:
@@ -268,7 +268,3 @@ class Times:
 
 def _is_weekend(days: np.ndarray) -> np.ndarray:
     return np.asarray((days + _FIRST_WEEKDAY) % 7 >= 5)
-
-
-def _seconds(moments: np.ndarray) -> np.ndarray:
-    return moments.astype("datetime64[s]").astype(np.float64)

@@ -260,13 +260,6 @@ class Values:
         return np.asarray(self.levels[(found - tilt * len(steps)).clip(0, len(steps) - 1)])
 
 
-def strengths(kind: Callable[..., Mechanism], bounds: Bounds, delta: float) -> list[Mechanism]:
-    """The settings for a trade-off to try, with values if both their bounds are given."""
-    low, high = bounds.value_min, bounds.value_max
-    own = Bounds() if None in (low, high) or low == high else Bounds(value_min=low, value_max=high)
-    return [kind(epsilon=epsilon, delta=delta, bounds=own) for epsilon in (8, 3, 1)]
-
-
 def threshold(scale: float, delta: float) -> float:
     """What none of a newcomer's own t items passes, but with chance δ, whatever t is."""
     counts = np.arange(1, MOST_NAMED + 1)

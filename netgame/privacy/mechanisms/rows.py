@@ -10,10 +10,10 @@ from netgame.data.graph import GraphLike
 from netgame.data.records import TIME_STEPS, Records
 from netgame.errors import InputError, require_choice, require_count
 from netgame.io.given import given_graph
-from netgame.options import option, option_name
+from netgame.options import option
 from netgame.privacy.calibration import replacement_probability
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan, require_times
 from netgame.privacy.registry import mechanism_option
 from netgame.privacy.sampler import (
     Entropy,
@@ -238,11 +238,10 @@ def _real_rows_card(mechanism: Strangers | Trim, edit: str, *not_protected: str)
 
 def _with_times_by(records: Records, step: str | None) -> Records:
     """The records with times rounded to `step`, or with none."""
-    if step is not None and records.times is None:
-        raise InputError(
-            f"{option_name('time_step')} needs a column of times. Name it with {option('time')}."
-        )
-    return replace(records, times=None) if step is None else records.rounded(step)
+    if step is None:
+        return replace(records, times=None)
+    require_times(records.times is not None, "time_step")
+    return records.rounded(step)
 
 
 def _without_rare(records: Records, fewest: int | None) -> Records:

@@ -15,11 +15,10 @@ import pandas as pd
 from scipy import sparse
 
 from netgame.data.arrays import with_data
-from netgame.data.provenance import FOR_TIES, FROM_BEHAVIOUR
 from netgame.errors import InputError
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
-from netgame.options import option, spelled
+from netgame.options import option
 from netgame.privacy.card import Card
 from netgame.privacy.mechanism import LARGEST_BOUND, Bounds, Draw, Facts, Mechanism, Plan
 from netgame.privacy.mechanisms.capped_game import MAGNITUDE, CappedGame, reach
@@ -86,14 +85,7 @@ class Statistics(Mechanism):
     def plan(self, facts: Facts) -> Plan:
         """The scales on the card are in sensitivities, whose sizes follow from the benefits."""
         self.expect(("epsilon", "weight", "rho"), ("unit", "benefit", "benefit_min"))
-        if facts.origin in FROM_BEHAVIOUR or facts.beta is None:
-            table = spelled("use `netgame release actions` on", "release")
-            raise InputError(
-                "This game was learned or fitted from behaviour, where one record can move all of "
-                f"it, so {mechanism_option(self.name)} would protect nobody. To protect people, "
-                f"{table} the original table. {FOR_TIES}"
-            )
-        assert facts.items
+        assert facts.items and facts.beta is not None
         epsilon, weight, rho = (self.given()[name] for name in ("epsilon", "weight", "rho"))
         beta = facts.beta
         domain = Domain.within(facts.users, facts.items, beta, benefit=1, weight=weight, rho=rho)

@@ -7,8 +7,7 @@ Games and graphs are in `made_up_players.py`.
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,12 +19,11 @@ from netgame.errors import InputError, require_choice
 from netgame.feedback import Progress, log
 from netgame.limits import memory_budget, require_memory
 from netgame.options import option, option_name
-from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanism import Draw, Facts, Plan
 from netgame.privacy.mechanisms import set_union
 from netgame.privacy.mechanisms.counts_by_keys import digest_of
 from netgame.privacy.mechanisms.fitting import blocks, drawn_sizes, non_negative, shrunk_towards
 from netgame.privacy.mechanisms.item_groups import Groups, Tastes, group_numbers
-from netgame.privacy.mechanisms.keys import settle_days, within
 from netgame.privacy.mechanisms.made_up_times import STEPS, Times, measured_times
 from netgame.privacy.mechanisms.measurements import (
     Stages,
@@ -33,12 +31,12 @@ from netgame.privacy.mechanisms.measurements import (
     cut,
     highest,
     length_counts,
-    strengths,
     table_of,
     unit_sums,
     unit_weights,
 )
 from netgame.privacy.mechanisms.set_union import UnionBudget
+from netgame.privacy.mechanisms.user_level import UserLevel, on_calendar, stated
 from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy, random_words, system_entropy
 
@@ -51,7 +49,7 @@ _BYTES_PER_PAIR, _BYTES_PER_CELL = 80, 8  # of items; and of the made-up table, 
 _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD = 50, 10
 _SWEEPS = 3
 _FITTING, _FILLING = "Fitting made-up users", "Filling in their records"
-_ON_TIMES = "time_step", "first_day", "last_day"
+_ON_TIMES = "time_step", "first_day", "last_day", "time_zone"
 _BY_CHANCE = "A made-up row can equal a real one by chance. That does not show that it was there."
 _TIMED = (
     "When people as a whole are active: the trend, the rhythm of the week, also by item or "
@@ -62,7 +60,7 @@ _FEWEST_BATCHES, _MOST_CELLS = 1500, 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Synthetic(Mechanism):
+class Synthetic(UserLevel):
     """Made-up users who resemble the real ones as a whole. It protects each whole person.
 
     A table gives made-up records, a graph made-up ties with about the same degrees, and a game the
@@ -76,10 +74,11 @@ class Synthetic(Mechanism):
             not used. A game needs `benefit`, `weight` and `rho`, and takes `benefit_min`.
         unit: "person", which is its only one.
         time_step: For a table, "hour", "day" or "month". Records then come with repeats, and each
-            has a time, which is the start of such a step in UTC.
+            has a time, which is the start of such a step.
         first_day: With `time_step`: the first day whose records count, such as "2024-01-01".
             Without it the range of times is chosen privately.
         last_day: The last such day.
+        time_zone: With `time_step`: the zone of the days and of the released times, as in `Totals`.
 
     Examples:
         >>> synthetic = ng.Synthetic(epsilon=3, delta=1e-6)
@@ -90,24 +89,11 @@ class Synthetic(Mechanism):
     """
 
     name = "synthetic"
-    epsilon: float | None = None
-    delta: float | None = None
-    unit: str | None = None
-    bounds: Bounds = field(default_factory=Bounds)
-    time_step: str | None = None
-    first_day: str | None = None
-    last_day: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.time_step is not None:
             require_choice("time_step", self.time_step, STEPS)
-        settle_days(self)
-
-    @property
-    def days(self) -> tuple[str, str] | None:
-        """The first and the last day whose records count, if they were given."""
-        return (self.first_day, self.last_day) if self.first_day and self.last_day else None
 
     def plan(self, facts: Facts) -> Plan:
         """The card needs no size: how much is measured follows from a noisy count of the people."""
@@ -116,12 +102,10 @@ class Synthetic(Mechanism):
             from netgame.privacy.mechanisms.made_up_players import plan_game, plan_graph
 
             return plan_game(self, facts) if facts.input == "game" else plan_graph(self, facts)
-        if self.days and not self.time_step:
-            raise InputError(
-                f"{option_name('first_day')} needs {option('time_step')}. Give that too."
-            )
+        if (words := stated(self, *_ON_TIMES)) and not self.time_step:
+            needing = option_name(next(iter(words)))
+            raise InputError(f"{needing} needs {option('time_step')}. Give that too.")
         budget = UnionBudget.of(self, facts, _ON_TIMES)
-        words = {name: value for name, value in self.given().items() if name in _ON_TIMES}
         groups = None
         if facts.item_table is not None and facts.item_group is not None:
             groups = group_numbers(facts.item_table[facts.item_group])
@@ -133,30 +117,19 @@ class Synthetic(Mechanism):
             )
 
         def prepare(people: People) -> Draw:
-            if self.time_step and not people.has_times:
-                raise InputError(
-                    f"{option_name('time_step')} needs a column of times. Name it with "
-                    f"{option('time')}."
-                )
             columns = 3 + (self.bounds.value_min is not None) + bool(self.time_step)
             require_memory(
                 _BYTES_PER_CELL * columns * people.size,
                 f"Making up as many as {people.size:,} records",
                 "Release a random share of the people, which at this size loses little.",
             )
-            if self.days:
-                people = replace(people, parts=people.parts.mapped(within, self.days))
+            people = on_calendar(people, self)
             table = table_of(people, self.bounds)
             return MadeUpUsers(people, table, budget.item_scores(table), groups, budget, self)
 
         drowned = budget.drowns(facts, _PEOPLE_PER_NOISE, _PEOPLE_PER_THRESHOLD)
         card = budget.card(self, _BY_CHANCE, *([_TIMED] if self.time_step else []))
         return Plan(replace(card, settings=words or None), prepare, drowned=drowned)
-
-    @classmethod
-    def candidates(cls, users: int, *, bounds: Bounds, delta: float, **_: Any) -> list[Mechanism]:
-        """Three strengths, with values if their bounds are given."""
-        return strengths(cls, bounds, delta)
 
 
 @dataclass(frozen=True, eq=False)

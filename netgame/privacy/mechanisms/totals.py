@@ -5,9 +5,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ import pandas as pd
 from netgame.data.records import TIME_STEPS
 from netgame.errors import InputError, require_choice
 from netgame.options import option, option_name
-from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, NeedlessSettingError, Plan
+from netgame.privacy.mechanism import Bounds, Draw, Facts, NeedlessSettingError, Plan
 from netgame.privacy.mechanisms.counts import (
     PEOPLE_PER_NOISE,
     PEOPLE_PER_THRESHOLD,
@@ -29,17 +28,16 @@ from netgame.privacy.mechanisms.keys import (
     TimeAxis,
     by_cell,
     key_names,
-    settle_days,
 )
 from netgame.privacy.mechanisms.measurements import (
     Budget,
     Stages,
     Values,
     highest,
-    strengths,
     table_of,
     unit_sums,
 )
+from netgame.privacy.mechanisms.user_level import UserLevel, on_calendar, stated
 from netgame.privacy.people import People, Rows
 from netgame.privacy.registry import COUNTED
 from netgame.privacy.sampler import Entropy, system_entropy
@@ -59,7 +57,7 @@ _TIMED = "Whether the table has a column of times."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Totals(Mechanism):
+class Totals(UserLevel):
     """Counts by any keys, or each item's count and mean, with intervals. It protects each person.
 
     Without `by` it gives the more popular items' people and means, and the people in each period.
@@ -71,11 +69,13 @@ class Totals(Mechanism):
         time_step: "day", "month" or "year"; by default months, if the records have times.
         unit: "person", which is its only one.
         by: Keys, as a list or with commas: "item", a column of the table or of the item table, or
-            "hour", "weekday", "day", "week", "month" or "year", in UTC. It gives no means.
+            "hour", "weekday", "day", "week", "month" or "year". It gives no means.
         count: With `by`: "people", by default, or "records".
         first_day: With `by`: the first day whose records count, such as "2024-01-01". Without it
             the range of periods is chosen privately.
         last_day: The last such day.
+        time_zone: On whose clock hours and days are counted, such as "America/New_York"; by
+            default UTC. A time without a zone is read as UTC, so leave it out for local times.
 
     Examples:
         >>> made = ng.release(reviews, ng.Totals(epsilon=3, delta=1e-6))
@@ -87,22 +87,14 @@ class Totals(Mechanism):
     """
 
     name = "totals"
-    epsilon: float | None = None
-    delta: float | None = None
-    unit: str | None = None
-    bounds: Bounds = field(default_factory=Bounds)
-    time_step: str | None = None
     by: str | Sequence[str] | None = None
     count: str | None = None
-    first_day: str | None = None
-    last_day: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("count", self.count or "people", COUNTED)
         if self.by is not None:
             object.__setattr__(self, "by", ",".join(key_names(self.by)))
-        settle_days(self)
 
     def plan(self, facts: Facts) -> Plan:
         """Periods are counted whenever there are times, so the card admits that this shows."""
@@ -110,21 +102,17 @@ class Totals(Mechanism):
             for name in ("time_step", *self.bounds.given()):
                 if name in self.given():
                     raise NeedlessSettingError(name, f"totals with {option('by')}")
-            days = (self.first_day, self.last_day) if self.first_day and self.last_day else None
-            keys = Keys(key_names(self.by), days, facts.item_table, bool(facts.items))
+            names, has_catalogue = key_names(self.by), bool(facts.items)
+            keys = Keys(names, self.days, self.time_zone, facts.item_table, has_catalogue)
             return plan_by_keys(self, keys, self.count or "people", facts)
         if self.first_day or self.count == "records":
             needing = option_name("first_day") if self.first_day else option("count", "records")
             raise InputError(f"{needing} needs keys to count by, such as {option('by', 'item')}.")
-        budget, step = Budget.of(self, facts, ("time_step", "count")), self.time_step or "month"
-        require_choice("time_step", step, TIME_STEPS)
+        budget = Budget.of(self, facts, ("time_step", "count", "time_zone"))
+        require_choice("time_step", step := self.time_step or "month", TIME_STEPS)
 
         def prepare(people: People) -> Draw:
-            if self.time_step and not people.has_times:
-                raise InputError(
-                    f"{option_name('time_step')} needs a column of times. Name it with "
-                    f"{option('time')}."
-                )
+            people = on_calendar(people, self)
             table = table_of(people, self.bounds)
             scores = budget.item_scores(table)
             calendar = TimeAxis.between(step, CALENDAR)
@@ -140,12 +128,9 @@ class Totals(Mechanism):
             return draw
 
         drowned = budget.drowns(facts, PEOPLE_PER_NOISE, PEOPLE_PER_THRESHOLD)
-        return Plan(budget.card(self, _COUNTED, _TIMED), prepare, drowned=drowned)
-
-    @classmethod
-    def candidates(cls, users: int, *, bounds: Bounds, delta: float, **_: Any) -> list[Mechanism]:
-        """Three strengths, with means if the values' bounds are given."""
-        return strengths(cls, bounds, delta)
+        card = budget.card(self, _COUNTED, _TIMED)
+        card = replace(card, settings=stated(self, "time_zone") or None)
+        return Plan(card, prepare, drowned=drowned)
 
 
 def _items(

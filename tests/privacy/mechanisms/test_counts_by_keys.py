@@ -15,6 +15,7 @@ from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.mechanism import Facts
 from netgame.privacy.mechanisms import counts_by_keys
 from netgame.privacy.mechanisms.counts import count_sums
+from netgame.privacy.mechanisms.keys import CALENDAR, within
 from netgame.privacy.people import Parts, People
 from netgame.privacy.preview import preview
 from netgame.privacy.request import Request
@@ -258,3 +259,45 @@ def test_from_a_settings_file_to_the_note(netgame, visits, format):
     in_march = pd.to_datetime(visits.time).dt.to_period("M") == "2024-03"
     total = (in_march & visits.item.isin(VENUES.iloc[:, 0])).sum()
     assert f"add up to {made.data['count'].sum() / total:.0%} of the true total" in told
+
+
+def test_a_time_zone_gives_the_counts_of_a_table_in_local_time(visits, monkeypatch):
+    """New York's clocks go forward on 10 March."""
+    zone = "America/New_York"
+    local = visits.assign(time=visits.time.dt.tz_localize("UTC").dt.tz_convert(zone))
+    local["time"] = local.time.dt.tz_localize(None)
+    monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._SWEEPS", 0)
+    monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._FEWEST_BATCHES", 1)
+
+    def released(table, mechanism):
+        monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
+        made = ng.release(table, mechanism, items=range(7))
+        return made.card, made.data if mechanism.name == "totals" else made.data.to_frame()
+
+    timed = ng.Synthetic(epsilon=50, delta=1e-6, time_step="hour")
+    for plain in (totals("day,hour", **MARCH), totals(None, time_step="day"), timed):
+        card, zoned = released(visits, replace(plain, time_zone=zone))
+        pd.testing.assert_frame_equal(zoned, released(local, plain)[1])
+        assert not zoned.equals(released(visits, plain)[1])
+        assert card.settings["time_zone"] == zone
+        assert zone in recipient_note(card.to_record())
+
+
+def test_no_time_makes_a_zone_fail():
+    times = np.array([np.nan, np.inf, -6e10, 2.5e11, 0.5])
+    records = replace(ng.Records.from_columns(list("abcde"), list("xxxxx")), times=times)
+    assert within(records, CALENDAR, "Asia/Kolkata").times.tolist() == [5.5 * 3600 + 0.5]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: totals("hour", time_zone="New York"), "such as America/New_York"),
+        (lambda: totals("item", time_zone="UTC"), "does not apply"),
+        (lambda: totals(None, time_zone="UTC"), "needs a column of times"),
+        (lambda: ng.Synthetic(epsilon=1, delta=1e-6, time_zone="UTC"), "needs time_step"),
+    ],
+)
+def test_a_zone_that_is_unknown_or_has_no_part_is_refused(visits, make, message):
+    with pytest.raises(ng.InputError, match=message):
+        ng.release(visits[["user", "item"]], make())
