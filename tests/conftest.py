@@ -80,3 +80,9 @@ def short_training(monkeypatch):
 def quick_fits(monkeypatch):
     """Made-up users are fitted in larger batches, which is a little less accurate."""
     monkeypatch.setattr("netgame.privacy.mechanisms.synthetic._FEWEST_BATCHES", 20)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports leave out their plots, which take most of the time to write one."""
+    monkeypatch.setattr("netgame.report.style.inline_svg", lambda figure: "")

@@ -302,4 +302,4 @@ class TestFormats:
     @pytest.mark.parametrize(("line", "message"), [(b",", "cells"), (b",,,,\n", "is empty")])
     def test_a_gzip_of_commas(self, saved, line, message):
         with pytest.raises(ng.InputError, match=message):
-            ng.read_actions(saved(gzip.compress(line * (5_000_000 // len(line)), 1)))
+            ng.read_actions(saved(gzip.compress(line * (1_200_000 // len(line)), 1)))

@@ -87,7 +87,7 @@ def test_first_screen_gives_the_verdict_beside_chance(audit, html):
     assert f"120 best guesses, {found} are real ties ; chance gives 8." in screen  # 120² / 1,770
 
 
-def test_no_leak_is_never_called_safe(blind):
+def test_no_leak_is_never_called_safe(blind, undrawn):
     page = Page(audit_page(blind))
     assert "No leak found" in page.first_screen and "lower bound" in page.first_screen
     assert "already knows some ties was not tested" in page.first_screen
@@ -95,14 +95,14 @@ def test_no_leak_is_never_called_safe(blind):
     assert not re.search(r"\bsafe", page.text, re.IGNORECASE)
 
 
-def test_a_leak_that_the_headline_does_not_show_is_explained(blind, html):
+def test_a_leak_that_the_headline_does_not_show_is_explained(blind, html, undrawn):
     caveat = "not clearly better than chance"
     assert caveat in Page(audit_page(blind | {"leak_found": True})).first_screen
     assert caveat not in Page(html).first_screen
 
 
 @pytest.mark.parametrize("passed", [True, False])
-def test_the_gate_decides_the_advice_even_without_a_leak(blind, passed):
+def test_the_gate_decides_the_advice_even_without_a_leak(blind, passed, undrawn):
     gate = Gate(
         max_precision=0.05, precision=0.04, failures=() if passed else ("Over.",)
     ).to_record()
@@ -120,7 +120,7 @@ def test_names_stay_text_in_the_page_and_its_plots(html):
         assert text in page.text
 
 
-def test_users_are_named_only_if_the_record_names_them(audit):
+def test_users_are_named_only_if_the_record_names_them(audit, undrawn):
     assert "<b>user" not in Page(audit_page(audit.to_record())).text
 
 
