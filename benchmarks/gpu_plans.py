@@ -22,15 +22,17 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 import netgame as ng
 from benchmarks.programs import H100, Call, bytes_of, least_seconds, recording
+from netgame.audit.calibrated import CalibratedFit
 from netgame.data import device_scores
 from netgame.data.ranking import top_pairs
 from netgame.device import factorisations, mesh
 from netgame.errors import InputError
 from netgame.game import device_solvers
 from netgame.learn import censored_fit, hnl, hnl_sparse
-from netgame.learn.candidates import pairs_per_user
+from netgame.learn.candidates import CandidateScores, pairs_per_user
 from netgame.learn.estimator import Workspace
-from netgame.learn.scores import ProductScorer
+from netgame.learn.kind_model import _KNOTS, _TABLE_STEPS, EveryPairOnDevice
+from netgame.learn.scores import ProductScorer, Saturated, UserPair, WeightedSum
 from netgame.models.pretraining_settings import PAPER_SIZES
 
 ROOM = 0.75 * 85e9  # what JAX may use of the card
@@ -242,16 +244,25 @@ def _candidate_fit(precision: str) -> Job:
 
 def _scores(table: ng.Actions) -> Job:
     def run() -> None:
-        scores, everyone = ProductScorer(table.to_scipy()).on("cpu"), np.ones(_USERS, bool)
+        scores = ProductScorer(table.to_scipy()).on(_USERS, "cpu")
+        everyone = np.ones(_USERS, bool)
         i, j, levels = top_pairs(scores, table.users, _TOP - 1)
         scores.count_against(levels, everyone, (i, j))
         scores.pairs(i, j)
         scores.rows(0, _NARROW)
         scores.best_in_rows(121)
         scores.match_totals(30)
+        scores.mean_square()
+        tail = EveryPairOnDevice(_USERS, True, "cpu").tail(scores, scores)
+        tail.in_steps(scores, _USERS)
+        listed, by_user = CandidateScores(_USERS, i, j, levels), UserPair(np.ones(_USERS))
+        total = WeightedSum(((1, tail), (1, Saturated(listed, 1)), (1, by_user)))
+        models = np.ones((1, 1, 1), np.float32), np.ones((1, 1), np.float32)
+        CalibratedFit((total,), np.zeros(_USERS, int), *models, lambda: i).on(_USERS, "cpu")
 
     users = min(device_scores._MOST_USERS, _largest(lambda n: device_scores.BYTES_PER_CELL * n**2))
     sizes = _table_sizes(users) | {_TOP: users**2 // 2, _LISTED: 4**11, _NARROW: users}
+    sizes |= {size: size for size in (_KNOTS, 2 * _KNOTS, _TABLE_STEPS + 1)}
     guard = device_scores.BYTES_PER_CELL * users**2
     return Job(f"Features and top lists, {users:,} users", run, sizes, guard)
 

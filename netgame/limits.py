@@ -56,6 +56,11 @@ def require_memory(needed: float, work: str, way_out: str) -> None:
         )
 
 
+def cores() -> int | None:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def row_blocks(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[tuple[int, int]]:
     """(start, stop) ranges that cover `rows` rows with about `cells` cells in each."""
     height = max(1, cells // max(1, width))

@@ -136,7 +136,7 @@ def audit_ties(
     everyone, held_out = knowledge.scopes(inputs.activity, guesses, seed)
     utility = inputs.utility(seed)
 
-    board = Scoreboard(everyone, held_out, resamples, seed, progress)
+    board = Scoreboard(everyone, held_out, resamples, seed, progress, device)
     attacker = Attacker(board, estimators, quick, inputs.estimator_transform, device, progress)
     workspace, tried = attacker.examine(view, extra=extra)
     if workspace is not None and view.card is None:

@@ -6,20 +6,24 @@ the groups of both, since one that has seen a user's other ties could recognise 
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import ClassVar
 
+import jax
 import numpy as np
 
 from netgame.audit.panel import UnsuitedError
+from netgame.data.device_scores import DeviceScores
 from netgame.data.graph import Graph
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Scorer, cells_of, upper_rows
 from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Blockwise, Cost, Estimator, Workspace
-from netgame.learn.scores import WeightedSum
+from netgame.learn.scores import UserPair, WeightedSum
 from netgame.learn.training import Terms, ridge_logistic, standardised
+from netgame.limits import cores
 
 _GROUPS = 5
 _LEAST_TIES = 5  # for each model, and as many pairs without one
@@ -68,11 +72,15 @@ class Calibrated(Blockwise):
         priors = np.r_[_FREE_SPREAD, np.full(len(terms), _PRIOR_SPREAD)]
         weights = np.empty((_GROUPS, _GROUPS, len(terms)), np.float32)
         intercepts = np.empty((_GROUPS, _GROUPS), np.float32)
-        for pair in combinations_with_replacement(range(_GROUPS), 2):
+
+        def fit_without(pair: tuple[int, int]) -> None:
             some = is_usable & _are_outside(groups[i], groups[j], pair)
             found, intercept = ridge_logistic(features[some], tied[some], counts[some], priors)
             weights[pair] = weights[pair[::-1]] = mixing @ found
             intercepts[pair] = intercepts[pair[::-1]] = intercept
+
+        with ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(fit_without, combinations_with_replacement(range(_GROUPS), 2)))
         return CalibratedFit(terms, groups, weights, intercepts, shared.likely)
 
 
@@ -99,6 +107,15 @@ class CalibratedFit:
             total += weights.take(model) * term.pairs(i, j).astype(np.float32)
         return np.asarray(total)
 
+    def on(self, users: int, device: str) -> DeviceScores:
+        total = DeviceScores.of(UserPair(np.zeros(users)), users, device)
+        terms = UserPair(np.full(users, 0.5)), *self.terms  # the first is 1 for every pair
+        all_weights = self.intercepts, *np.moveaxis(self.weights, 2, 0)
+        for term, weights in zip(terms, all_weights, strict=True):
+            scores = DeviceScores.of(term, users, device)
+            total = DeviceScores.computed(_added, device, total, weights, self.groups, scores)
+        return total
+
     def one_model(self) -> tuple[Scorer, np.ndarray]:
         """One of the models, and a mask of the users of whom it has seen no tie."""
         weights = self.weights[0, 1].tolist()
@@ -114,6 +131,13 @@ class CalibratedFit:
             part = weights[:, columns][rows]
             total += np.multiply(part, scores_of(term), out=part, dtype=np.float32)
         return np.asarray(total)
+
+
+@jax.jit
+def _added(total: jax.Array, weights: jax.Array, groups: jax.Array, scores: jax.Array) -> jax.Array:
+    """In float32, as on the host."""
+    term = weights[groups[:, None], groups] * scores.astype(np.float32)
+    return (total.astype(np.float32) + term).astype(np.float64)
 
 
 def _focus(scores: np.ndarray, stands_for: np.ndarray, top: int) -> np.ndarray:

@@ -104,7 +104,9 @@ def all_scores(scorer: Scorer, users: int) -> Condensed | DeviceScores:
     return scorer if isinstance(scorer, DeviceScores) else Condensed.of(scorer, users)
 
 
-def evaluate(scorer: Scorer, scope: Scope, *, resamples: int, seed: int) -> Evaluation:
+def evaluate(
+    scorer: Scorer, scope: Scope, *, resamples: int, seed: int, device: str = "cpu"
+) -> Evaluation:
     """Exact metrics over all pairs, with intervals from `resamples` draws of the users."""
     scorer = all_scores(scorer, len(scope.members))
     tie_scores = usable(scorer.pairs(*scope.ties))
@@ -124,7 +126,7 @@ def evaluate(scorer: Scorer, scope: Scope, *, resamples: int, seed: int) -> Eval
     others = np.r_[i, scope.sample[0][rest]], np.r_[j, scope.sample[1][rest]]
     weights = np.r_[np.ones(len(i)), np.full(rest.sum(), share)]
     places = Places(tie_scores, np.r_[top.scores, scores[rest]])
-    sample = StratifiedSample(scope, places, others, weights, wins)
+    sample = StratifiedSample(scope, places, others, weights, wins, device=device)
     return Evaluation(intervals(sample, values, resamples, seed), curve)
 
 

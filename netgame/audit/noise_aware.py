@@ -294,7 +294,7 @@ class Withheld(Blockwise):
 
 
 def _one_withheld(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.where(first * second > 0, 0.0, np.maximum(first + second, 1.0))
+    return (first * second == 0) * (first + second).clip(min=1.0)
 
 
 def _overlaps(source: Source) -> tuple[Estimator, ...]:

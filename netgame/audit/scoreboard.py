@@ -21,6 +21,7 @@ from netgame.audit.panel import Fit, UnsuitedError
 from netgame.audit.scope import Scope
 from netgame.audit.shortlist import Shortlisted
 from netgame.audit.significance import PermutationTest
+from netgame.data.device_scores import all_on_device
 from netgame.data.ranking import Scorer, TopList
 from netgame.data.table import Actions
 from netgame.errors import InputError
@@ -35,9 +36,15 @@ class Scoreboard:
     """
 
     def __init__(
-        self, everyone: Scope, held_out: Scope | None, resamples: int, seed: int, progress: Progress
+        self,
+        everyone: Scope,
+        held_out: Scope | None,
+        resamples: int,
+        seed: int,
+        progress: Progress,
+        device: str = "cpu",
     ) -> None:
-        self.everyone = everyone
+        self.everyone, self._device = everyone, device
         self.held_out = held_out if held_out and held_out.is_scorable else None
         self._scopes = [everyone] if self.held_out is None else [everyone, self.held_out]
         self._resamples, self.seed, self._progress = resamples, seed, progress
@@ -105,6 +112,8 @@ class Scoreboard:
             fresh = SampledEvaluator(scope.guesses, 0, self.seed, no_progress)
             fresh.workspace, fresh.length = workspace, min(fresh.length, 5 * scope.guesses)
             scorer = fresh.affordable(scorer, [scope.members], "")
+        else:
+            scorer = all_on_device(scorer, len(scope.members), self._device)
         return headline_precision(scorer, scope, no_progress)
 
     def exposure(self, name: str, scorer: Scorer, table: Actions | None) -> Exposure:
@@ -148,11 +157,10 @@ class Scoreboard:
     ) -> tuple[Scorer, list[Evaluation]]:
         if self.sampled is not None:
             return self.sampled.evaluate(name, scorer, scopes)
-        scorer = all_scores(scorer, len(self.everyone.members))
-        results = [
-            evaluate(scorer, scope, resamples=self._resamples, seed=self.seed) for scope in scopes
-        ]
-        return scorer, results
+        users, device = len(self.everyone.members), self._device
+        scorer = all_scores(all_on_device(scorer, users, device), users)
+        settings = {"resamples": self._resamples, "seed": self.seed}
+        return scorer, [evaluate(scorer, scope, device=device, **settings) for scope in scopes]
 
     @contextmanager
     def _attempt(self, name: str) -> Iterator[None]:

@@ -11,10 +11,12 @@ then measured and not proved. On a large table the test scores only a sample of 
 all of them in each estimator's top list.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -24,9 +26,12 @@ from netgame.audit.metrics import Curve, Figures, measure
 from netgame.audit.scope import Scope
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, TopList
+from netgame.device.devices import computing_on, find_device, is_one_accelerator
+from netgame.device.linear_algebra import padded, roomy
 from netgame.limits import row_blocks
 
 Weighted = tuple[Pairs, np.ndarray]  # some pairs, and how many each stands for
+ResampledSums = Callable[[np.ndarray, int, Pairs, np.ndarray], np.ndarray]  # `_resampled_sums`
 
 _CACHED_CELLS = 400_000
 _FINE = 500  # levels that a resample keeps apart; below them a group spans 1/500 of its depth
@@ -129,7 +134,8 @@ class Places:
     def __init__(self, tie_scores: np.ndarray, others: np.ndarray) -> None:
         levels, self._ties = np.unique(tie_scores, return_inverse=True)
         # 2k if just below level k, 2k + 1 if at it
-        self._others = levels.searchsorted(others) + levels.searchsorted(others, "right")
+        below = levels.searchsorted(others)
+        self._others = 2 * below + (levels.take(below, mode="clip") == others)
 
     def coarse(self) -> "Places":
         """The same, with the levels below the highest merged into ever wider groups."""
@@ -149,11 +155,11 @@ class Places:
         ties = np.bincount(self._ties, tie_weights)
         return _curve(ties, np.bincount(self._others, other_weights, 2 * len(ties) + 1))
 
-    def curves(self, ties: Weighted, others: Weighted, copies: np.ndarray) -> Iterator[Curve]:
-        """The curve for each column of `copies`, in which every user appears that often."""
+    def curves(self, ties: Weighted, others: Weighted, sums: ResampledSums) -> Iterator[Curve]:
+        """The curve in each resample."""
         levels = int(self._ties.max()) + 1
-        found = _resampled_sums(self._ties, levels, *ties, copies)
-        slots = _resampled_sums(self._others, 2 * levels + 1, *others, copies)
+        found = sums(self._ties, levels, *ties)
+        slots = sums(self._others, 2 * levels + 1, *others)
         return map(_curve, found, slots)
 
 
@@ -167,19 +173,20 @@ class StratifiedSample:
     other_weights: np.ndarray  # how many non-ties each stands for
     wins: np.ndarray  # of each true tie against its activity-matched non-tie
     thinned: Weighted | None = None  # the ties in `places`, if they are not all
+    device: str = "cpu"  # where the resamples are added up
 
     def measure(self, copies: np.ndarray) -> Iterator[np.ndarray]:
         """The metrics for each column of users' `copies` that leaves something to rank."""
-        scope = self.scope
+        scope, sums = self.scope, partial(_resampled_sums, copies=copies, device=self.device)
         # A tie's matches come and go with it, so they are added up first.
         matched, source = np.unique(scope.matched_to, return_inverse=True)
         ends, together = (scope.ties[0][matched], scope.ties[1][matched]), np.zeros_like(matched)
         tallies = [
-            _resampled_sums(together, 1, ends, 1.0 * np.bincount(source, one), copies)[:, 0]
+            sums(together, 1, ends, 1.0 * np.bincount(source, one))[:, 0]
             for one in (self.wins, None)
         ]
         ties = self.thinned or (scope.ties, np.ones(scope.tie_count))
-        curves = self.places.curves(ties, (self.others, self.other_weights), copies)
+        curves = self.places.curves(ties, (self.others, self.other_weights), sums)
         for curve, wins, matches in zip(curves, *tallies, strict=True):
             if curve.ties.any() and curve.non_ties:
                 yield measure(curve, wins / matches if matches else np.nan, scope.guesses)
@@ -238,9 +245,19 @@ def _curve(ties: np.ndarray, slots: np.ndarray) -> Curve:
 
 
 def _resampled_sums(
-    groups: np.ndarray, count: int, pairs: Pairs, weights: np.ndarray, copies: np.ndarray
+    groups: np.ndarray,
+    count: int,
+    pairs: Pairs,
+    weights: np.ndarray,
+    copies: np.ndarray,
+    device: str,
 ) -> np.ndarray:
     """Resamples × groups: each group's total of weight × the copies of its pairs' two users."""
+    if is_one_accelerator(device):
+        with computing_on(device):
+            listed = padded(np.array([groups, *pairs], np.int32)), padded(weights), copies
+            found = _device_sums(*jax.device_put(listed, find_device(device)), roomy(count))
+            return np.asarray(jax.device_get(found))[:, :count]
     order, sums = np.argsort(groups), np.zeros((count, copies.shape[1]))
     for start, stop in row_blocks(len(order), copies.shape[1], _CACHED_CELLS):
         some = order[start:stop]
@@ -250,3 +267,9 @@ def _resampled_sums(
         adding = sparse.csr_array((weights[some], np.arange(len(some)), starts))
         sums[low:high] += adding @ np.multiply(first, second, dtype=np.uint16)
     return sums.T.copy()
+
+
+@partial(jax.jit, static_argnames="count")
+def _device_sums(listed: jax.Array, weights: jax.Array, copies: jax.Array, count: int) -> jax.Array:
+    groups, first, second = listed
+    return jax.ops.segment_sum(weights[:, None] * copies[first] * copies[second], groups, count).T

@@ -1,26 +1,35 @@
-"""Scores of all pairs that stay on a GPU, where they are also sorted and counted."""
+"""Scores of all pairs that stay on a GPU, where they are also added up, sorted and counted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import comb
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from netgame.data.ranking import OrderedList, Pairs, TopList
-from netgame.device.devices import computing_on, has_room, is_one_accelerator, place
-from netgame.device.linear_algebra import row_products
+from netgame.data.ranking import OrderedList, Pairs, Scorer, TopList
+from netgame.device.devices import computing_on, find_device, has_room, is_one_accelerator, place
+from netgame.device.linear_algebra import padded, row_products
 
 _MOST_USERS = 20_000
 BYTES_PER_CELL = 64  # the scores, and the copies that sorting takes
 _NO_PAIRS = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
-def holds_all_pairs(device: str, users: int) -> bool:
-    """Whether this device is a GPU with room for `DeviceScores`."""
+def holds_all_pairs(device: str, users: int, kept: int = 0) -> bool:
+    """Whether this device is a GPU with room to work on `DeviceScores`, and to keep so many."""
     is_wanted = is_one_accelerator(device) and users <= _MOST_USERS
-    return is_wanted and has_room(device, BYTES_PER_CELL * users**2)
+    return is_wanted and has_room(device, (BYTES_PER_CELL + 8 * kept) * users**2)
+
+
+def all_on_device(scorer: Scorer, users: int, device: str) -> Scorer:
+    """The same scores on a GPU, if they can be computed there and it has room for them."""
+    if hasattr(scorer, "on") and holds_all_pairs(device, users):
+        return DeviceScores.of(scorer, users, device)
+    return scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +38,32 @@ class DeviceScores:
 
     scores: jax.Array
     device: str
+
+    @classmethod
+    def of(cls, scorer: Scorer, users: int, device: str) -> "DeviceScores":
+        """Another scorer's scores. They are computed there if it has an `on`, and else sent."""
+        if isinstance(scorer, cls):
+            return scorer
+        if hasattr(scorer, "on"):
+            return scorer.on(users, device)
+        return cls.computed(_from_upper, device, np.asarray(scorer.rows(0, users), np.float64))
+
+    @classmethod
+    def computed(
+        cls, program: Callable[..., jax.Array], device: str, *inputs: Any
+    ) -> "DeviceScores":
+        """What a compiled program makes of some arrays, numbers and other `DeviceScores`."""
+        arrays = [one.scores if isinstance(one, cls) else one for one in inputs]
+        with computing_on(device):
+            return cls(program(*jax.device_put(arrays, find_device(device))), device)
+
+    @classmethod
+    def of_listed(
+        cls, pairs: Pairs, scores: np.ndarray, others: float, users: int, device: str
+    ) -> "DeviceScores":
+        """The `scores` of some pairs i < j, and one score for all `others`."""
+        listed = padded(np.array(pairs, np.int32)), padded(scores.astype(np.float64))
+        return cls.computed(partial(_scattered, users=users), device, *listed, float(others))
 
     @classmethod
     def of_products(
@@ -65,8 +100,18 @@ class DeviceScores:
         """How many of those pairs score above each of `levels`, and how many equal it."""
         with computing_on(self.device):
             wanted = self._wanted(members, without)
-            padded = np.resize(levels, _roomy(len(levels)))
-            return np.array(_counted(wanted, place(padded, self.device)))[:, : len(levels)]
+            counts = _counted(wanted, place(padded(levels), self.device))
+            return np.array(jax.device_get(counts))[:, : len(levels)]
+
+    def at_ranks(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In float32 the scores at these ranks, the best being 1; and how many are as high."""
+        with computing_on(self.device):
+            return jax.device_get(_at_ranks(self.scores, place(ranks, self.device, int)))
+
+    def mean_square(self) -> float:
+        """Of the scores between different users."""
+        with computing_on(self.device):
+            return float(jax.device_get(_mean_square(self.scores)))
 
     def best_in_rows(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """(columns, scores) of each row's `count` best in float32, best first. Its own is 0."""
@@ -83,13 +128,18 @@ class DeviceScores:
         return _masked(self.scores, place(members, self.device, bool), self._padded(without))
 
     def _padded(self, pairs: Pairs) -> jax.Array:
-        """With copies of (0, 0), so that few lengths are ever compiled."""
-        padding = (0, 0), (0, _roomy(len(pairs[0])) - len(pairs[0]))
-        return place(np.pad(np.array(pairs), padding), self.device, np.int32)
+        return place(padded(np.array(pairs, np.int32)), self.device, np.int32)
 
 
-def _roomy(count: int) -> int:
-    return int(4 ** np.ceil(np.log(max(count, 1024)) / np.log(4) + 1e-9))
+@jax.jit
+def _from_upper(scores: jax.Array) -> jax.Array:
+    upper = jnp.triu(scores, 1)
+    return upper + upper.T
+
+
+@partial(jax.jit, static_argnames="users")
+def _scattered(pairs: jax.Array, scores: jax.Array, others: jax.Array, users: int) -> jax.Array:
+    return _from_upper(jnp.full((users, users), others).at[pairs[0], pairs[1]].set(scores))
 
 
 @partial(jax.jit, static_argnames="decimals")
@@ -146,3 +196,14 @@ def _counted(scores: jax.Array, levels: jax.Array) -> jax.Array:
     ordered = jnp.sort(_upper(scores))
     below, through = (jnp.searchsorted(ordered, levels, side) for side in ("left", "right"))
     return jnp.stack([len(ordered) - through, through - below])
+
+
+@jax.jit
+def _at_ranks(scores: jax.Array, ranks: jax.Array) -> tuple[jax.Array, jax.Array]:
+    ordered = jnp.sort(_upper(scores).astype(np.float32))
+    return ordered[-ranks], len(ordered) - jnp.searchsorted(ordered, ordered[-ranks])
+
+
+@jax.jit
+def _mean_square(scores: jax.Array) -> jax.Array:
+    return jnp.sum(jnp.triu(scores, 1) ** 2) / comb(len(scores), 2)

@@ -61,6 +61,17 @@ def column_blocks(matrix: Any, width: int, device: str) -> Iterator[jax.Array]:
             yield place(np.pad(values, ((0, 0), (0, width - values.shape[1]))), device)
 
 
+def padded(array: np.ndarray) -> np.ndarray:
+    """With zeros added along the last axis, so that few lengths are ever compiled."""
+    length = array.shape[-1]
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, roomy(length) - length)])
+
+
+def roomy(length: int) -> int:
+    """The next power of four above it, and at least 1,024."""
+    return 4 ** -(-max(length, 1023).bit_length() // 2)
+
+
 def _power_of_two(least: int) -> int:
     return 1 << int(least - 1).bit_length()
 

@@ -1,7 +1,6 @@
 """The CPU's ways to find the equilibrium of a block of games, in NumPy and SciPy."""
 
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
@@ -13,7 +12,7 @@ from scipy import linalg, sparse
 from netgame.errors import InputError
 from netgame.game import conjugate, directed
 from netgame.game.game import QuadraticGame, peer_weights
-from netgame.limits import row_blocks
+from netgame.limits import cores, row_blocks
 
 BlockSolver = Callable[[np.ndarray], tuple[Any, Any]]
 """Takes some columns of B. Returns their A, and (I − βG)A − B or an array of the same norm."""
@@ -198,7 +197,7 @@ class _Refinement:
         def imply(band: _Band) -> None:
             np.subtract(actions[band.rows], band.exact @ actions, out=implied[band.rows])
 
-        with ThreadPoolExecutor(_cores()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             peaks = self._each(pool, lambda band: np.abs(benefits[band.rows]).max(axis=0))
             scale = np.max(peaks, axis=0)
             scale[scale == 0] = 1
@@ -252,8 +251,3 @@ class _Refinement:
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
     """Without BLAS, whose own threads would compete with the bands'."""
     return float(np.einsum("ij,ij->", left, right))
-
-
-def _cores() -> int | None:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

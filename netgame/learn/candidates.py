@@ -17,6 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from netgame.data.arrays import entry_rows
+from netgame.data.device_scores import DeviceScores
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import OrderedList, Pairs, Scorer, cells_of, united
 from netgame.errors import InputError, require_choice
@@ -151,6 +152,10 @@ class CandidateScores:
         wanted = cells_of(i, j, self.size)
         places = np.minimum(np.searchsorted(self._keys, wanted), len(self._keys) - 1)
         return np.asarray(self._scores_by_number[(places + 1) * (self._keys[places] == wanted)])
+
+    def on(self, users: int, device: str) -> DeviceScores:
+        pairs, others = (self.first, self.second), self._scores_by_number[0]
+        return DeviceScores.of_listed(pairs, self.scores, others, users, device)
 
     def _symmetric(self, values: np.ndarray) -> sparse.csr_array:
         upper = sparse.csr_array((values, (self.first, self.second)), shape=(self.size,) * 2)

@@ -4,7 +4,7 @@
 looks like a draw from it. The model is in `censored_table.py`, and its fit in `censored_fit.py`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -69,6 +69,8 @@ class Censored:
         if self._has_substitutes(workspace):
             # Friends of friends act alike here, so there is nothing to explain away.
             return WeightedSum(((-1.0, table.correlations()),))
+        if self.sign is None:  # the default's feature is the same fit
+            return workspace.fitted(replace(self, sign="complements"))
         i, j, log_odds = fit_ties(
             table, self.candidates == "off", workspace.device, workspace.progress
         )

@@ -7,14 +7,16 @@ ones, most of them saturated: asinh(score / its root mean square).
 """
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
 from netgame.data.arrays import entry_rows, with_data
+from netgame.data.device_scores import all_on_device
 from netgame.data.ranking import Scorer, graph_cells
 from netgame.learn.baselines import Correlation, ResourceAllocation
 from netgame.learn.censored import Censored
@@ -34,7 +36,6 @@ from netgame.learn.scores import (
     Saturated,
     SparseScores,
     UserPair,
-    on_device,
     reciprocal,
     root_mean_square,
     scale_columns,
@@ -163,7 +164,7 @@ class Features:
 
     def for_all_pairs(self, scorer: Scorer) -> Scorer:
         """A feature to read whole and then let go. A GPU computes it, if there is one."""
-        return on_device(scorer, self._users, self._workspace.device)
+        return all_on_device(scorer, self._users, self._workspace.device)
 
     def forget(self, name: str) -> None:
         """Free the memory of a feature of pairs. It is computed again if it is asked for."""
@@ -427,8 +428,7 @@ class Features:
     @cached_property
     def joined_together(self) -> Scorer:
         """How near the two users' first records are, in the order of everyone's."""
-        floor = 0.01 + 1 / self._users
-        return UserPair(self._time_ranks(np.fmin), lambda a, b: -np.log(np.abs(a - b) + floor))
+        return UserPair(self._time_ranks(np.fmin), _Nearness(0.01 + 1 / self._users))
 
     @cached_property
     def both_recent(self) -> Scorer:
@@ -508,8 +508,18 @@ class Features:
         scorer = self.pair("raw_shrunk_cosine") if name == "shrunk_cosine" else self.raw(name)
         if name in _UNSATURATED:
             return scorer
-        unit = root_mean_square(scorer, self._users) * (_OUTLIER if name in _PEAKED else 1)
-        return Saturated(scorer, unit)
+        unit = root_mean_square(self.for_all_pairs(scorer), self._users)
+        return Saturated(scorer, unit * (_OUTLIER if name in _PEAKED else 1))
+
+
+@dataclass(frozen=True)
+class _Nearness:
+    """−log of how far apart two numbers are, after adding `floor`."""
+
+    floor: float
+
+    def __call__(self, first: Any, second: Any) -> Any:
+        return -first.__array_namespace__().log(abs(first - second) + self.floor)
 
 
 def _log_relative(amounts: np.ndarray, floor: float = 0.3) -> np.ndarray:

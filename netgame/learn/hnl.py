@@ -453,7 +453,7 @@ def _first_log_weights(settings: GameSettings, workspace: Workspace) -> np.ndarr
     logs = -np.log(users - 1)
     if isinstance(settings, HNL) and settings.start == "paper":
         scorer = Correlation(transform=settings.transform_for(workspace)).fit(workspace)
-        weights = 1 - (scorer.rows(0, users) if xp is np else scorer.on(device).scores)
+        weights = 1 - (scorer.rows(0, users) if xp is np else scorer.on(users, device).scores)
         weights = xp.maximum(xp.maximum(weights, weights.T), _LEAST_WEIGHT)
         logs = xp.log(weights * (users / (weights.sum() - weights.trace())))
     return xp.where(xp.eye(users, dtype=bool), -np.inf, logs)

@@ -5,17 +5,20 @@ high. That scale is the same on every platform, so weights that were fitted on o
 another. A user feature is a logarithm relative to the table's mean, or a share, already.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from math import comb
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import squareform
 
 from netgame.data.condensed import Condensed, sort_in_place
+from netgame.data.device_scores import DeviceScores, holds_all_pairs
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import (
     MatrixScorer,
@@ -33,11 +36,12 @@ from netgame.learn.estimator import Workspace
 from netgame.learn.features import FROM_TIMES, LABELS, OF_USERS, Features
 from netgame.learn.game_fit import LearnedGame
 from netgame.learn.kinds import Kind
-from netgame.learn.scores import PRECOMPUTED_UP_TO, Parts, contributions
+from netgame.learn.scores import PRECOMPUTED_UP_TO, Parts, contributions, sum_on_device
 from netgame.limits import memory_budget, row_blocks
 
 SUBSTITUTES = "substitutes"  # the kind that only the sign of β chooses
 BY_USER = (*OF_USERS, "quieter", "busier")  # the features that enter as they are
+KEPT = Condensed | DeviceScores  # a feature whose values on all pairs are stored
 _KNOTS = 64
 _KEPT_UNIT, _KEPT_BYTES = 1 / 2048, 50  # a kept value's step; what all features take for a pair
 _TABULATED_HEIGHT, _TABLE_STEPS = 2.5, 8192
@@ -96,24 +100,27 @@ def fit_kind(workspace: Workspace, kind: Kind, game: Any, on_candidates: bool) -
     pairs = (
         SomePairs(_candidates(workspace, features, game, weights), workspace)
         if on_candidates
-        else EveryPair(users, keeps=workspace.is_shared and can_keep(users))
+        else every_pair(workspace, keeps=workspace.is_shared and can_keep(users))
     )
-    total = np.zeros(pairs.count, np.float32)
     parts: list[tuple[str, float, Scorer]] = []
-    for name, scorer, scores in scaled(features, game, list(weights), pairs):
+
+    def terms() -> Iterator[tuple[float, Any]]:
+        for name, scorer, scores in scaled(features, game, list(weights), pairs):
+            workspace.progress("Weighing features", len(parts), len(weights))
+            if on_candidates and name != "hnl" and isinstance(scorer, TailShare):
+                features.forget(name)  # a large table has no room for all features at once
+                scorer = replace(scorer, scorer=_Recomputed(features, name))
+            parts.append((LABELS[name], weights[name], scorer))
+            yield weights[name], scores
         workspace.progress("Weighing features", len(parts), len(weights))
-        total += weights[name] * scores
-        if on_candidates and name != "hnl" and isinstance(scorer, TailShare):
-            features.forget(name)  # a large table has no room for all features at once
-            scorer = replace(scorer, scorer=_Recomputed(features, name))
-        parts.append((LABELS[name], weights[name], scorer))
-    workspace.progress("Weighing features", len(parts), len(weights))
+
+    total = pairs.total(terms())
     found = {field.name: getattr(game, field.name) for field in fields(LearnedGame)}
     found |= {"kind": kind, "weights": weights, "fit": game, "parts": tuple(parts)}
     if isinstance(pairs, EveryPair):
-        return KindFitOfAll(squareform(total, checks=False), **found)
+        return KindFitOfAll(total, **found)
     announce("auto", users, pairs.count)
-    return KindFitOfCandidates(users, *pairs.candidates, total.astype(np.float64), **found)
+    return KindFitOfCandidates(users, *pairs.candidates, total, **found)
 
 
 def features_for(workspace: Workspace, kind: str) -> Features:
@@ -134,29 +141,27 @@ def features_for(workspace: Workspace, kind: str) -> Features:
 
 def scaled(
     features: Features, game: Scorer, names: Sequence[str], pairs: "EveryPair | SomePairs"
-) -> Iterator[tuple[str, Scorer, np.ndarray]]:
+) -> Iterator[tuple[str, Scorer, Any]]:
     """Each feature's name, its scorer on the model's scale, and its values for these pairs."""
 
-    def computed(name: str) -> tuple[Scorer, np.ndarray]:
+    def computed(name: str) -> tuple[Scorer, Any]:
         scorer = game if name == "hnl" else features.raw(name)
-        is_whole = isinstance(pairs, EveryPair)
-        return scorer, pairs.scores(features.for_all_pairs(scorer) if is_whole else scorer)
+        return scorer, pairs.scores(scorer)
 
-    def in_two_bytes(name: str) -> Condensed:
+    def in_steps(name: str) -> Condensed | DeviceScores:
         scorer, scores = computed(name)
-        tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
-        return Condensed(tail.in_two_bytes(scores), pairs.users, _KEPT_UNIT)
+        return pairs.tail(scorer, scores).in_steps(scores, pairs.users)
 
     for name in names:
         if name in BY_USER:
             yield name, *computed(name)
         elif pairs.keeps:
-            build, source = partial(in_two_bytes, name), features.source(name)
+            build, source = partial(in_steps, name), features.source(name)
             kept = build() if name == "hnl" else source.cached(("scaled", name), build)
-            yield name, kept, kept.scaled(kept.values)
+            yield name, kept, pairs.scores(kept)
         else:
             scorer, scores = computed(name)
-            tail = TailShare.from_strata(scorer, pairs.strata(scorer, scores))
+            tail = pairs.tail(scorer, scores)
             yield name, tail, tail.of(scores)
 
 
@@ -177,9 +182,7 @@ class TailShare:
     def from_strata(cls, scorer: Scorer, strata: list[tuple[np.ndarray, float]]) -> "TailShare":
         """From groups of scores, each with the number of pairs that one of them stands for."""
         ordered = [(sort_in_place(scores.copy()), count) for scores, count in strata if len(scores)]
-        ranks = (np.geomspace(1, len(scores), _KNOTS).round().astype(int) for scores, _ in ordered)
-        picked = [scores[-some] for (scores, _), some in zip(ordered, ranks, strict=True)]
-        knots = np.unique(np.concatenate(picked))
+        knots = np.unique(np.concatenate([scores[-_ranks(len(scores))] for scores, _ in ordered]))
         above = np.sum([n * (len(scores) - scores.searchsorted(knots)) for scores, n in ordered], 0)
         return cls(scorer, knots, np.log(above[0] / above))
 
@@ -192,15 +195,23 @@ class TailShare:
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.of(self.scorer.pairs(i, j))
 
-    def of(self, scores: np.ndarray) -> np.ndarray:
-        """These raw scores on that scale. In float32, scores that differ by rounding are equal."""
-        return np.asarray(np.interp(np.asarray(scores, np.float32), self.knots, self.heights))
+    def on(self, users: int, device: str) -> DeviceScores:
+        return self.of(DeviceScores.of(self.scorer, users, device))
 
-    def in_two_bytes(self, scores: np.ndarray) -> np.ndarray:
+    def of(self, scores: Any) -> Any:
+        """These raw scores on that scale. In float32, scores that differ by rounding are equal."""
+        if isinstance(scores, DeviceScores):
+            return DeviceScores.computed(_interpolated, scores.device, scores, self._all_knots())
+        return np.interp(np.asarray(scores, np.float32), self.knots, self.heights)
+
+    def in_steps(self, scores: Any, users: int) -> Condensed | DeviceScores:
         """The same in steps of `_KEPT_UNIT`. For speed, all but the highest come from a table."""
         lowest, high = self.knots[0], self.knots[self.heights <= _TABULATED_HEIGHT][-1]
         table = np.rint(self.of(np.linspace(lowest, high, _TABLE_STEPS + 1)) / _KEPT_UNIT)
         table, step = table.astype(np.uint16), (high - lowest) / _TABLE_STEPS or np.float32(1)
+        if isinstance(scores, DeviceScores):
+            inputs = scores, self._all_knots(), table, np.array([lowest, high, step], np.float32)
+            return DeviceScores.computed(_in_steps, scores.device, *inputs)
         steps = np.empty(len(scores), np.uint16)
         for start, stop in row_blocks(len(scores), 1, _CACHED_CELLS):
             part, found = scores[start:stop], steps[start:stop]
@@ -208,7 +219,33 @@ class TailShare:
             table.take(places.astype(np.intp), mode="clip", out=found)
             above = np.flatnonzero(part > high)
             found[above] = np.rint(self.of(part[above]) / _KEPT_UNIT)
-        return steps
+        return Condensed(steps, users, _KEPT_UNIT)
+
+    def _all_knots(self) -> np.ndarray:
+        """The knots and their heights, the last repeated so that one program serves all."""
+        padding = (0, 0), (0, 2 * _KNOTS - len(self.knots))
+        return np.pad([self.knots, self.heights], padding, mode="edge")
+
+
+def _ranks(count: int) -> np.ndarray:
+    return np.geomspace(1, count, _KNOTS).round().astype(int)
+
+
+@jax.jit
+def _interpolated(scores: jax.Array, knots: jax.Array) -> jax.Array:
+    """A sum over the knots' intervals, which a GPU does in one pass. It has no search."""
+    rough = jax.lax.reduce_precision(scores, exponent_bits=8, mantissa_bits=23)[..., None]
+    widths, rises = jnp.diff(knots)
+    shares = ((rough - knots[0, :-1]) / jnp.where(widths > 0, widths, 1)).clip(0, 1)
+    return knots[1, 0] + (shares * rises).sum(axis=-1)
+
+
+@jax.jit
+def _in_steps(scores: jax.Array, knots: jax.Array, table: jax.Array, span: jax.Array) -> jax.Array:
+    (lowest, high, step), rough = span, scores.astype(np.float32)
+    places = jnp.ceil((rough.clip(max=high) - lowest) / step).astype(int)
+    exact = jnp.rint(_interpolated(scores, knots) / _KEPT_UNIT)
+    return jnp.where(rough > high, exact, table.take(places, mode="clip")) * _KEPT_UNIT
 
 
 @dataclass(frozen=True)
@@ -231,11 +268,48 @@ class EveryPair:
     def __init__(self, users: int, keeps: bool = False) -> None:
         self.users, self.count, self.keeps = users, comb(users, 2), keeps
 
-    def scores(self, scorer: Scorer) -> np.ndarray:
+    def scores(self, scorer: Scorer) -> Any:
+        if isinstance(scorer, Condensed):
+            return scorer.scaled(scorer.values)
         return Condensed.of(scorer, self.users, np.float32).values
 
-    def strata(self, scorer: Scorer, scores: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        return [(scores, 1.0)]
+    def tail(self, scorer: Scorer, scores: Any) -> TailShare:
+        return TailShare.from_strata(scorer, [(scores, 1.0)])
+
+    def total(self, terms: Iterable[tuple[float, Any]]) -> np.ndarray:
+        """The sum of weight × scores, as an N × N array."""
+        return np.asarray(squareform(_sum(terms, self.count), checks=False))
+
+
+class EveryPairOnDevice(EveryPair):
+    """The same, with the scores as `DeviceScores`."""
+
+    def __init__(self, users: int, keeps: bool, device: str) -> None:
+        super().__init__(users, keeps)
+        self._device = device
+
+    def scores(self, scorer: Scorer) -> DeviceScores:
+        return DeviceScores.of(scorer, self.users, self._device)
+
+    def tail(self, scorer: Scorer, scores: DeviceScores) -> TailShare:
+        picked, as_high = scores.at_ranks(_ranks(self.count))
+        knots, first = np.unique(picked, return_index=True)
+        return TailShare(scorer, knots, np.log(as_high[first[0]] / as_high[first]))
+
+    def total(self, terms: Iterable[tuple[float, DeviceScores]]) -> np.ndarray:
+        total = (
+            sum_on_device(terms, self.users, self._device).rows(0, self.users).astype(np.float32)
+        )
+        np.fill_diagonal(total, 0)
+        return total
+
+
+def every_pair(workspace: Workspace, keeps: bool) -> EveryPair:
+    """On a GPU if it has room, also for the features that are kept."""
+    users, device = workspace.shape[0], workspace.device
+    if holds_all_pairs(device, users, kept=len(LABELS) * keeps):
+        return EveryPairOnDevice(users, keeps, device)
+    return EveryPair(users, keeps)
 
 
 class SomePairs:
@@ -254,8 +328,20 @@ class SomePairs:
     def scores(self, scorer: Scorer) -> np.ndarray:
         return _listed_scores(scorer, *self.candidates)
 
-    def strata(self, scorer: Scorer, scores: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        return [(scores, 1.0), (_listed_scores(scorer, *self._sample), self._stands_for)]
+    def tail(self, scorer: Scorer, scores: np.ndarray) -> TailShare:
+        others = _listed_scores(scorer, *self._sample)
+        return TailShare.from_strata(scorer, [(scores, 1.0), (others, self._stands_for)])
+
+    def total(self, terms: Iterable[tuple[float, np.ndarray]]) -> np.ndarray:
+        """The sum of weight × scores, for each candidate."""
+        return _sum(terms, self.count).astype(np.float64)
+
+
+def _sum(terms: Iterable[tuple[float, np.ndarray]], count: int) -> np.ndarray:
+    total = np.zeros(count, np.float32)
+    for weight, scores in terms:
+        total += weight * scores
+    return total
 
 
 def _listed_scores(scorer: Scorer, i: np.ndarray, j: np.ndarray) -> np.ndarray:

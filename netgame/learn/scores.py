@@ -6,12 +6,14 @@ Most are inner products of users' rows (`ProductScorer`), and the rest add such 
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from math import comb
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
@@ -131,7 +133,7 @@ class ProductScorer(BlockScorer):
         left, right = np.c_[rows, offset], np.c_[rows, -offset]
         return left.astype(np.float32), right.astype(np.float32), np.linalg.norm(left, axis=1)
 
-    def on(self, device: str) -> DeviceScores:
+    def on(self, users: int, device: str) -> DeviceScores:
         """The same scores, all held on one device."""
         return DeviceScores.of_products(self._products.parts, self._offset, _DECIMALS, device)
 
@@ -213,7 +215,10 @@ class CrossScorer:
 
 @dataclass(frozen=True, eq=False)
 class UserPair:
-    """A number for each user, combined over the pair by a symmetric function."""
+    """A number for each user, combined over the pair by a symmetric function.
+
+    That is one of NumPy's own, or a function that takes JAX's arrays too.
+    """
 
     values: np.ndarray
     combine: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.add
@@ -227,6 +232,11 @@ class UserPair:
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.combine(self.values[i], self.values[j])
 
+    def on(self, users: int, device: str) -> DeviceScores:
+        is_numpys = isinstance(self.combine, np.ufunc)
+        combine = getattr(jnp, self.combine.__name__) if is_numpys else self.combine
+        return DeviceScores.computed(partial(_combined, combine=combine), device, self.values)
+
 
 @dataclass(frozen=True, eq=False)
 class SparseScores:
@@ -239,6 +249,10 @@ class SparseScores:
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return np.asarray(self.scores[i, j]) if len(i) else np.empty(0)
+
+    def on(self, users: int, device: str) -> DeviceScores:
+        upper = sparse.triu(self.scores, 1)
+        return DeviceScores.of_listed(upper.coords, upper.data, 0, users, device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,6 +271,10 @@ class Saturated:
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.of(self.scorer.pairs(i, j))
+
+    def on(self, users: int, device: str) -> DeviceScores:
+        raw = DeviceScores.of(self.scorer, users, device)
+        return DeviceScores.computed(_saturated, device, raw, self.centre, self.unit or np.inf)
 
     def of(self, scores: np.ndarray) -> np.ndarray:
         """These raw scores, saturated. A unit of 0 means that the scores say nothing."""
@@ -280,6 +298,10 @@ class WeightedSum:
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self._total(lambda term: term.pairs(i, j))
+
+    def on(self, users: int, device: str) -> DeviceScores:
+        terms = ((weight, DeviceScores.of(term, users, device)) for weight, term in self.terms)
+        return sum_on_device(terms, users, device)
 
     def _total(self, scores_of: Callable[[Scorer], np.ndarray]) -> np.ndarray:
         parts = (np.multiply(scores_of(term), w, dtype=np.float64) for w, term in self.terms)
@@ -309,13 +331,45 @@ def contributions(parts: Parts, i: np.ndarray, j: np.ndarray) -> dict[str, np.nd
 def on_device(scorer: Scorer, users: int, device: str) -> Scorer:
     """The same scores on a GPU, if they are inner products and there is one with room for them."""
     if isinstance(scorer, ProductScorer) and holds_all_pairs(device, users):
-        return scorer.on(device)
+        return scorer.on(users, device)
     return scorer
+
+
+def sum_on_device(
+    terms: Iterable[tuple[float, DeviceScores]], users: int, device: str
+) -> DeviceScores:
+    """The sum of weight × scores, rounded as `WeightedSum` does. One term is held at a time."""
+    total = DeviceScores.of(UserPair(np.zeros(users)), users, device)
+    for weight, scores in terms:
+        total = DeviceScores.computed(_added, device, total, float(weight), scores)
+    return DeviceScores.computed(_rounded, device, total)
+
+
+@partial(jax.jit, static_argnames="combine")
+def _combined(values: jax.Array, combine: Callable[..., jax.Array]) -> jax.Array:
+    return combine(values[:, None], values).astype(np.float64)
+
+
+@jax.jit
+def _saturated(scores: jax.Array, centre: jax.Array, unit: jax.Array) -> jax.Array:
+    return jnp.arcsinh((scores - centre) / unit)
+
+
+@jax.jit
+def _added(total: jax.Array, weight: jax.Array, scores: jax.Array) -> jax.Array:
+    return total + weight * scores
+
+
+@jax.jit
+def _rounded(total: jax.Array) -> jax.Array:
+    return total.round(_SUM_DECIMALS)
 
 
 def root_mean_square(scorer: Scorer, users: int) -> float:
     """The typical size of a score between different users; from evenly spread rows, if many."""
     if users <= _ALL_ROWS_UP_TO:
+        if isinstance(scorer, DeviceScores):
+            return float(np.sqrt(scorer.mean_square()))
         blocks = row_blocks(users, users, 5 * _CACHED_CELLS)
         uppers = (np.triu(upper_rows(scorer, *block), 1).astype(np.float64) for block in blocks)
         return float(np.sqrt(sum(np.vdot(one, one) for one in uppers) / comb(users, 2)))

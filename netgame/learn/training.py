@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
-from netgame.data.condensed import Condensed
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, cells_of, top_pairs
 from netgame.feedback import quietly
@@ -21,10 +21,12 @@ from netgame.learn.estimator import Estimator, Workspace
 from netgame.learn.features import FROM_FULL_TABLE, LABELS, OF_USERS, Features
 from netgame.learn.kind_model import (
     BY_USER,
+    KEPT,
     EveryPair,
     KindFit,
     SomePairs,
     can_keep,
+    every_pair,
     features_for,
     scaled,
 )
@@ -86,7 +88,7 @@ class Terms:
         drawn = random.random(len(i)) < chances
         first = random.integers(size, size=others)
         a, b = members[first], members[(first + random.integers(1, size, size=others)) % size]
-        is_other = ~np.isin(cells_of(a, b, len(users)), cells_of(i, j, len(users)))
+        is_other = ~pd.Index(cells_of(a, b, len(users))).isin(cells_of(i, j, len(users)))
         counts = np.r_[1 / chances[drawn], np.full(is_other.sum(), total / others)]
         return np.r_[i[drawn], a[is_other]], np.r_[j[drawn], b[is_other]], counts
 
@@ -111,7 +113,7 @@ class Terms:
         with quietly():
             ranking = workspace.fitted(Auto() if has_records else Ensemble())
         leading = top_pairs(ranking, workspace.actions.users, _LEADING)[:2]
-        pairs: EveryPair | SomePairs = EveryPair(users, keeps=True)
+        pairs: EveryPair | SomePairs = every_pair(workspace, keeps=True)
         if not can_keep(users):
             pairs = SomePairs(np.sort(cells_of(*leading, users)), workspace)
         names = [*(FROM_FULL_TABLE if features.is_full else _OF_RECORDS)]
@@ -122,7 +124,7 @@ class Terms:
             features, game = features_for(workspace, ranking.kind.name), ranking.fit
             names = list(dict.fromkeys([*ranking.weights, "hnl", *names]))
             own = zip(ranking.weights, ranking.parts, strict=True)
-            terms = {name: term for name, (_, _, term) in own if isinstance(term, Condensed)}
+            terms = {name: term for name, (_, _, term) in own if isinstance(term, KEPT)}
         missing = [name for name in names if name not in BY_USER and name not in terms]
         terms |= {name: term for name, term, _ in scaled(features, game, missing, pairs)}
         terms |= {name: _in_float32(features.raw(name)) for name in names if name in BY_USER}
@@ -185,4 +187,4 @@ def _in_float32(term: Scorer) -> Scorer:
 
 
 def _apart(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.abs(first - second)
+    return abs(first - second)

@@ -67,7 +67,7 @@ def test_too_few_ties_to_learn_from_leave_no_gap(table, cheap_panel, small_sampl
 def test_a_kept_feature_is_close_to_its_exact_height(power):
     scores = np.random.default_rng(0).normal(size=9000).clip(min=-1).astype(np.float32) ** power
     tail = TailShare.from_strata(None, [(scores, 1.0)])
-    errors = np.abs(tail.in_two_bytes(scores) / 2048 - tail.of(scores))
+    errors = np.abs(tail.in_steps(scores, 0).values / 2048 - tail.of(scores))
     assert errors[tail.of(scores) > 2.5].max() < 1e-3 and errors.mean() < 0.1
 
 

@@ -43,7 +43,7 @@ cost expect first fit@settings given high homophilous informed_attacker is_full_
 low@Figures mechanism@Pretraining merged attacker recipe refit require_plain require_stable
 right schedule scores@CandidateFit second size space states to_matrix transform_for trial
 uses_candidates values@Figures views_per_step with_encoder without_beta
-precision@Identification worst_of with_provenance file_order
+precision@Identification worst_of with_provenance file_order on@CandidateFit
 by_rank theorems_summary under_sign weights_at unsigned listed@Identification
 listed@CensoredIdentification state@CensoredIdentification listed@CensoredRecovery
 cells@CensoredRecovery values@CensoredRecovery with_benefits cells@CensoredIdentification"""

@@ -11,13 +11,14 @@ from scipy import sparse
 import netgame as ng
 from benchmarks import gpu, gpu_plans, programs
 from netgame.audit import evaluate
+from netgame.audit.calibrated import Calibrated
 from netgame.data.device_scores import DeviceScores
 from netgame.device import devices, factorisations, linear_algebra
 from netgame.device.devices import computing_on, forcing_device_routes, place
 from netgame.game.device_solvers import DeviceGame
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import FROM_COUNTS, FROM_VALUES, OF_USERS, Features
-from netgame.learn.kind_model import EveryPair, scaled
+from netgame.learn.kind_model import every_pair, scaled
 from netgame.learn.neighbours import closest
 from netgame.learn.scores import ProductScorer
 
@@ -146,25 +147,47 @@ def test_top_lists_and_metrics_are_the_hosts_with_equal_scores_too(site, monkeyp
     np.testing.assert_allclose(device_figures, figures, atol=1e-9)
 
 
-def test_the_features_are_the_hosts_and_every_transfer_is_a_planned_one(site):
+@pytest.mark.parametrize("keeps", [False, True])
+def test_the_features_are_the_hosts_and_every_transfer_is_a_planned_one(site, keeps):
     def features():
-        found = Features(Workspace(site.actions))
-        names = [*FROM_VALUES, *FROM_COUNTS, *OF_USERS]
-        return {name: values for name, _, values in scaled(found, None, names, EveryPair(60))}
+        workspace, names = Workspace(site.actions), [*FROM_VALUES, *FROM_COUNTS, *OF_USERS]
+        found = scaled(Features(workspace), None, names, every_pair(workspace, keeps))
+        return {name: values for name, _, values in found}
 
     expected = features()
     with forced(), programs.recording() as calls, jax.transfer_guard("disallow"):
         found = features()
-    on_device = {"device_scores._rows", "device_scores._row_best", "device_scores._totals"}
+    on_device = {"device_scores._at_ranks", "device_scores._row_best", "device_scores._totals"}
     assert on_device <= {call.name for call in calls}
     for name, values in expected.items():
-        np.testing.assert_allclose(found[name], values, atol=1e-5, err_msg=name)
+        upper = found[name].rows(0, 60)[np.triu_indices(60, 1)]
+        step = 1 / 2048 if keeps else 0  # rounding may move a kept value by one
+        np.testing.assert_allclose(upper, values, atol=1e-5 + step, err_msg=name)
+
+
+def test_a_whole_audit_of_timed_records_is_the_hosts():
+    site = ng.simulate_platform(60, 300, reviews=12, times=True, seed=0)
+    panel = ["cohorts", "haunts", "same-days", Calibrated(site.graph, 0)]
+
+    def figures():
+        audit = ng.audit_ties(
+            site.records, site.graph, estimators=panel, known=0.5, explain=False, resamples=20
+        )
+        assert not audit.skipped
+        found = {**audit.informed_attacker.figures, **audit.attacker.figures}
+        return np.array([[one.values, one.low, one.high] for one in found.values()])
+
+    expected = figures()
+    with forced(), programs.recording() as calls:
+        found = figures()
+    assert {"calibrated._added", "significance._device_sums"} <= {call.name for call in calls}
+    np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_equal_matches_stay_or_go_together_as_on_the_host(site):
     scorer = ProductScorer(site.actions.to_scipy().sign())  # whole numbers, so many are equal
     for count in 1, 10:
-        found, expected = (closest(one, 60, count) for one in (scorer.on("cpu"), scorer))
+        found, expected = (closest(one, 60, count) for one in (scorer.on(60, "cpu"), scorer))
         assert expected.nnz != 60 * count and (found != expected).nnz == 0
 
 

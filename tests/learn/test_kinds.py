@@ -12,7 +12,7 @@ from netgame.data.ranking import MatrixScorer, top_pairs
 from netgame.learn.combined import shipped_weights
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import LABELS
-from netgame.learn.kind_model import EveryPair, SomePairs, TailShare
+from netgame.learn.kind_model import EveryPair, SomePairs
 from netgame.learn.kinds import tell_kind
 from netgame.learn.registry import KINDS
 
@@ -117,7 +117,7 @@ def test_a_tail_share_is_the_log_share_of_pairs_that_score_as_high():
     expected = -np.log(pd.Series(-scores).rank(method="max") / len(scores))
     best = np.sort((400 * i + j)[np.argsort(-scores)[:2000]])
     for pairs in (EveryPair(400), SomePairs(best, Workspace(DATED))):
-        tail = TailShare.from_strata(scorer, pairs.strata(scorer, pairs.scores(scorer)))
+        tail = pairs.tail(scorer, pairs.scores(scorer))
         errors = np.abs(tail.pairs(i, j) - expected)
         assert errors[(scores == 0) | (scores > 1)].max() < 0.15
 
