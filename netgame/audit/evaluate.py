@@ -1,6 +1,6 @@
 """Evaluating a ranking against the true ties.
 
-Up to `EXACT_UP_TO` users, `evaluate` counts every pair. Beyond that,
+Unless a table `is_large`, `evaluate` counts every pair. On a large one,
 `SampledEvaluator` takes a top list, and samples of the other ties and non-ties. The list is exact
 where a pass over all pairs is cheap, and else comes from `shortlist.py` or `core.py`.
 """
@@ -39,11 +39,12 @@ from netgame.feedback import Progress
 from netgame.learn.candidates import CandidateScores
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
-from netgame.learn.scores import ProductScorer, SparseScores, WeightedSum
+from netgame.learn.kind_model import can_keep
+from netgame.learn.scores import PRECOMPUTED_UP_TO, ProductScorer, SparseScores, WeightedSum
 
-EXACT_UP_TO = 6000  # users
+EXACT_UP_TO, _IN_ANY_MEMORY = PRECOMPUTED_UP_TO, 1000  # users
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
-_SAMPLED_NON_TIES = 250_000  # of a large table
+_SAMPLED_NON_TIES, _FEWEST_SAMPLED = 250_000, 50_000  # of a large table; else ten for each user
 _TOP_LIST, _LONGEST_TOP_LIST = 50_000, 5_000_000
 _LEAST_STAND_INS = 1000
 _SAMPLED_TIES = 30_000  # at the cut of the top list, and as many below it
@@ -51,8 +52,11 @@ _ALL_PRODUCTS_UP_TO, _NARROW = 10_000, 128  # users; the columns of rows that ar
 
 
 def is_large(users: int) -> bool:
-    """Whether so many users' pairs are sampled."""
-    return users > EXACT_UP_TO
+    """Whether so many users' pairs are sampled.
+
+    Counting every pair is the cheaper only while the features of all pairs can be kept.
+    """
+    return users > EXACT_UP_TO or (users > _IN_ANY_MEMORY and not can_keep(users))
 
 
 def scope_among(
@@ -64,7 +68,9 @@ def scope_among(
     given: np.ndarray | None = None,
 ) -> Scope:
     """`Scope.among`, with as many sampled non-ties as a table of this size needs."""
-    sampled = _SAMPLED_NON_TIES if is_large(len(members)) else None
+    users, sampled = len(members), None
+    if is_large(users):
+        sampled = min(_SAMPLED_NON_TIES, max(_FEWEST_SAMPLED, 10 * users))
     return Scope.among(truth, members, activity, guesses, seed, sampled, given)
 
 
