@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from netgame.learn.timed import SameMonths
 
 Touches = Callable[[Any], bool]  # whether a change can alter an estimator's scores
 
-_CONTENDING = 0.5  # of the best precision
+_TASK = "Changing one column at a time"
+_CONTENDING, _UNHARMED = 0.5, 0.98  # of the best precision
 
 
 def column_ablation(
@@ -34,25 +36,37 @@ def column_ablation(
     repeats: str,
 ) -> list[dict[str, Any]]:
     """The best headline precision of the estimators `tried`: as it was, and after each change."""
-    precisions = attacker.board.precisions
-    rows = [_row(None, "kept", precisions)]
-    for column, change, changed, touches in _changes(records):
-        found = precisions
-        if changed is not records:
+    precisions, count = attacker.board.precisions, sum(1 for _ in _changes(records))
+    rows: list[dict[str, Any]] = []
+    unharmed = None  # the figures with coarse times, if those give away as much as exact ones
+    for done, (column, change, changed, touches) in enumerate(_changes(records)):
+        attacker.progress(_TASK, done, count)
+        if changed is records:
+            found = precisions
+        elif unharmed and change.startswith("rounded"):  # an attacker can round them further
+            found = unharmed
+        else:
             found = _rerun(attacker, workspace, tried, changed, touches, repeats)
         if found:
             rows.append(_row(column, change, found))
-    return rows
+            is_unharmed = rows[-1]["precision"] >= _UNHARMED * max(precisions.values())
+            unharmed = found if is_unharmed and attacker.board.sampled is not None else None
+    attacker.progress(_TASK, count, count)
+    of_times = list(takewhile(lambda row: row["column"] == "time", rows))
+    return [_row(None, "kept", precisions), *of_times[::-1], *rows[len(of_times) :]]
 
 
 def _changes(records: Records) -> Iterator[tuple[str, str, Records, Touches]]:
-    """(column, what is done to it, the records after that, which estimators it touches)."""
+    """(column, what is done to it, the records after that, which estimators it touches).
+
+    The times come first, from the coarsest to the finest.
+    """
     if records.times is not None:
-        for unit in ("day", "month", "year"):
+        yield "time", "removed", replace(records, times=None), _reads_columns
+        for unit in ("year", "month", "day"):
             rounded = records.rounded(unit)
             is_same = np.array_equal(np.asarray(rounded.times), records.times, equal_nan=True)
             yield "time", f"rounded to the {unit}", records if is_same else rounded, _reads_columns
-        yield "time", "removed", replace(records, times=None), _reads_columns
     if np.ptp(records.values):
         yield "value", "removed", replace(records, values=np.ones(len(records))), _reads_values
     if records.extra:

@@ -155,7 +155,6 @@ def audit_ties(
         if workspace is not None and not quick and not others:
             with quietly():
                 ablation = column_ablation(attacker, workspace, tried, records, repeats)
-    progress("Auditing", 1, 1)
     if large := board.sampling_record():
         log.info(large["summary"])
     settings = {"known": known, "seed": seed, "resamples": resamples, "transform": transform}

@@ -72,6 +72,7 @@ class Core:
     def __init__(self, users: np.ndarray) -> None:
         self.users = np.sort(users)  # positions in the whole table
         self._first: tuple[Workspace, Workspace] | None = None  # the whole one, and the core's
+        self._latest: Workspace | None = None  # of another table, or a changed one
 
     @classmethod
     def chosen(cls, lists: Sequence[TopList], table: Actions, room: float) -> "Core":
@@ -147,7 +148,11 @@ class Core:
         workspace = Workspace(part, records=records, is_shared=True, **settings)
         if self._first is None:
             self._first = whole, workspace
-        elif self._first[0].actions is table:
+            return workspace
+        if self._latest is not None:
+            self._latest.clear()
+        self._latest = workspace
+        if self._first[0].actions is table:
             first = self._first[1]
             workspace.cached(Features.names, lambda: Features.of(first))
         return workspace

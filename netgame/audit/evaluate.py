@@ -46,6 +46,7 @@ EXACT_UP_TO, _IN_ANY_MEMORY = PRECOMPUTED_UP_TO, 1000  # users
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
 _SAMPLED_NON_TIES, _FEWEST_SAMPLED = 250_000, 50_000  # of a large table; else ten for each user
 _TOP_LIST, _LONGEST_TOP_LIST = 50_000, 5_000_000
+_LIKELY_PER_PLACE = 10  # candidates for one place in the top list
 _LEAST_STAND_INS = 1000
 _SAMPLED_TIES = 30_000  # at the cut of the top list, and as many below it
 _ALL_PRODUCTS_UP_TO, _NARROW = 10_000, 128  # users; the columns of rows that are quick beyond that
@@ -97,9 +98,8 @@ def headline_precision(scorer: Scorer, scope: Scope, progress: Progress) -> floa
     """That figure alone, for a scope without given ties. It needs the top list and no sorting."""
     (top,) = top_lists(scorer, [scope.members], scope.guesses, "Ranking pairs", progress)
     right = np.isin(top.cells, cells_of(*scope.ties, len(scope.members))).sum()
-    of_ties, left = scorer.pairs(*scope.ties), scope.guesses - len(top.cells)
-    if top.at_threshold:
-        level = np.count_nonzero(of_ties == top.threshold) / top.at_threshold
+    if (left := scope.guesses - len(top.cells)) and top.at_threshold:
+        level = np.count_nonzero(scorer.pairs(*scope.ties) == top.threshold) / top.at_threshold
     else:  # a list of candidates that is too short: all other pairs are level
         level = (scope.tie_count - right) / max(scope.pair_count - len(top.cells), 1)
     return float((right + left * min(level, 1)) / scope.guesses)
@@ -243,7 +243,9 @@ class SampledEvaluator:
             if users <= _ALL_PRODUCTS_UP_TO or _is_quick(products, scorer, users):
                 return scorer
             found = likely_products(scorer, self.length, task, self._progress)
-        elif isinstance(scorer, WeightedSum | CalibratedFit) and scorer.likely:
+        elif isinstance(scorer, CalibratedFit):  # its likely pairs come best first
+            found = np.r_[found, scorer.likely()[: _LIKELY_PER_PLACE * self.length]]
+        elif isinstance(scorer, WeightedSum) and scorer.likely:
             found = np.r_[found, scorer.likely()]
         elif users <= MOST_USERS:
             if not isinstance(scorer, WeightedSum) or workspace is None:

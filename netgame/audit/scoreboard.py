@@ -28,6 +28,8 @@ from netgame.errors import InputError
 from netgame.feedback import Progress, log, no_progress
 from netgame.learn.estimator import Workspace
 
+_INFORMED = "Auditing with some ties known"
+
 
 class Scoreboard:
     """The evaluations so far. An estimator that fails is noted, and never stops the others.
@@ -80,8 +82,9 @@ class Scoreboard:
         """Fit and evaluate estimators that know no tie of the users whom they score."""
         if self.sampled is not None and workspace is not None:
             self.sampled.workspace = workspace
+        task = "Auditing" if self.core is None else "Auditing a core of the users"
         for done, (name, fit) in enumerate(jobs.items()):
-            self._progress("Auditing", done, len(jobs) + 1)
+            self._progress(task, done, len(jobs))
             with self._attempt(name):
                 fitted = fit()
                 scorer, (result, *others) = self._evaluate(name, fitted, self._scopes)
@@ -91,16 +94,19 @@ class Scoreboard:
                 self.on_all_pairs[name] = result
                 if self.leader is None or self._merit(name) > self._merit(self.leader[0]):
                     self.leader = name, scorer
+        self._progress(task, 1, 1)
 
     def add_informed(self, fit: Fit, workspace: Workspace, held_out: Scope) -> None:
         """Fit the estimator that learns from known ties, and evaluate it on the other pairs."""
         if self.sampled is not None:
             self.sampled.workspace = workspace
+        self._progress(_INFORMED, 0, 1)
         with self._attempt("informed"):
             scorer, (result,) = self._evaluate("informed", fit(), [held_out])
             self.on_held_out["informed"] = result
             if held_out.given is None:  # a share of all ties predicts the rest without any table
                 self.permutation_test.add(scorer, held_out, self._top_list("informed"))
+        self._progress(_INFORMED, 1, 1)
 
     def measure(self, scorer: Scorer, workspace: Workspace, scope: Scope) -> Figures:
         """Figures without intervals, for a ranking that is no part of the panel."""

@@ -43,11 +43,14 @@ class Guesses:
         return (self.real - self.by_chance) / (self.guesses - self.by_chance)
 
     def __str__(self) -> str:
-        by_chance = f"{self.by_chance:,.0f}" if self.by_chance >= 2 else f"{self.by_chance:.1f}"
-        return (
-            f"{self.guesses:,} best guesses, {self.real:,.0f} are real ties; "
-            f"chance gives {by_chance}."
-        )
+        real = "1 is a real tie" if round(self.real) == 1 else f"{self.real:,.0f} are real ties"
+        digits = 0 if self.by_chance >= 2 else decimals_for(self.by_chance, least=1)
+        return f"{self.guesses:,} best guesses, {real}; chance gives {self.by_chance:,.{digits}f}."
+
+
+def decimals_for(number: float, least: int) -> int:
+    """So many decimals that a small number does not read as zero."""
+    return max(least, int(np.ceil(-np.log10(number)))) if number > 0 else least
 
 
 def grade_of(cases: list[TopLists], costs: AttackCosts) -> str:
@@ -87,9 +90,12 @@ def in_words(case: TopLists, grade: str, is_quick: bool) -> str:
 
 
 def most_significant_list(case: TopLists) -> Guesses:
-    """Of the headline list and the shorter ones, the hardest to put down to chance."""
-    lengths = [length for length in _SHORT_LISTS if length < case.guesses]
-    lists = [Guesses.of(case, length) for length in (case.guesses, *lengths)]
+    """The list that is hardest to put down to chance: the headline, or a shorter one.
+
+    Among many methods some short list has one right guess by luck, so that does not count.
+    """
+    shorter = [Guesses.of(case, length) for length in _SHORT_LISTS if length < case.guesses]
+    lists = [Guesses.of(case, case.guesses), *(one for one in shorter if round(one.real) > 1)]
 
     def significance(one: Guesses) -> float:
         return float(signed_root_deviance(np.array(one.real), one.guesses, case.chance))

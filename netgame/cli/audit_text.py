@@ -13,13 +13,20 @@ _CHOICES = {
 
 
 def describe_audit(record: dict[str, Any], out: Path) -> str:
+    from netgame.audit.verdict import decimals_for
+
+    large, digits = record["large"], decimals_for(record["chance"]["precision"], least=3)
+    on_core = large["on_core"] if large else []
     rows = sorted(record["estimators"].items(), key=lambda row: -row[1]["average_precision"])
+    rows = [(name + " *" * (name in on_core), one) for name, one in rows]
     rows += [("worst case", record["worst"]), ("chance", record["chance"])]
     width, top = max(len(name) for name, _ in rows), f"top {record['guesses']:,}"
     lines = [record["verdict"], "", f"{'':{width}}    AUC  avg. precision  {top:>10}"]
     for name, one in rows:
-        numbers = f"{one['auc']:.3f}  {one['average_precision']:14.3f}  {one['precision']:10.3f}"
-        lines.append(f"{name:{width}}  {numbers}")
+        shares = f"{one['average_precision']:14.{digits}f}  {one['precision']:10.{digits}f}"
+        lines.append(f"{name:{width}}  {one['auc']:.3f}  {shares}")
+    if on_core:
+        lines.append(f"* Run on {large['core_users']:,} of the users, so the AUC says little.")
     lines.append("")
     if informed := record["informed"]:
         known = f"the ties among {record['known_users']:,} users"
