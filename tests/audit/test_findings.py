@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import netgame as ng
-from netgame.audit import attacks, evaluate
+from netgame.audit import ablation, attacks, evaluate
 from netgame.audit.attacks import Knowledge
 from netgame.audit.singling_out import picked_out
 
@@ -47,6 +47,25 @@ def test_times_that_give_the_ties_away_are_named_with_the_rounding_that_ends_it(
     assert after["time", "rounded to the day"] > 0.9
     assert max(after["time", "rounded to the year"], after["time", "removed"]) < 0.15
     assert ("value", "removed") not in after
+
+
+def test_a_large_audit_skips_finer_roundings_only_if_a_coarser_one_leaks_as_much(
+    outings, monkeypatch
+):
+    monkeypatch.setattr(evaluate, "EXACT_UP_TO", 10)
+    reruns, rerun = [], ablation._rerun
+    monkeypatch.setattr(ablation, "_rerun", lambda *given: reruns.append(1) or rerun(*given))
+    records, ties = outings
+    settings = SIMPLE | {"estimators": ["same-days", "activity"], "explain": True}
+    # Each couple's outings are moved to a year of their own, which then gives them away.
+    in_own_years = replace(records, times=records.times + records.rows // 2 * 1461 * DAY)
+    for table, by_year, count in ((records, False, 5), (in_own_years, True, 3)):
+        reruns.clear()
+        rows = ng.audit_ties(table, ties, **settings).what_gives_it_away
+        changes = [row["change"].split()[-1] for row in rows]
+        assert changes == ["kept", "day", "month", "year", "removed", "removed"]
+        leaks = [row["precision"] > 0.9 for row in rows]
+        assert (leaks[1], leaks[3], leaks[4], len(reruns)) == (True, by_year, False, count)
 
 
 def test_rows_in_the_order_of_time_give_their_times_away(outings):
@@ -116,7 +135,7 @@ def test_four_releases_together_give_away_more_than_any_alone(
     assert together.worst.average_precision - chance > 1.3 * (max(alone) - chance)
 
 
-@pytest.mark.parametrize("exact_up_to", [6000, 10])
+@pytest.mark.parametrize("exact_up_to", [4000, 10])
 def test_given_ties_count_neither_way(site, monkeypatch, exact_up_to):
     monkeypatch.setattr(evaluate, "EXACT_UP_TO", exact_up_to)
     given = Knowledge.drawn(site.graph, 0, 0.3, seed=0).graph.to_numpy() > 0

@@ -54,6 +54,16 @@ def test_twenty_right_guesses_among_hundreds_of_ties_are_found_and_named():
     assert "of the 20 best guesses, 20 are real ties; chance gives 0.8" in audit.verdict
 
 
+def test_one_right_guess_makes_no_short_list_and_a_small_chance_does_not_read_as_zero():
+    ties, i, j = random_ties(15)
+    scores = noise()
+    scores[i, j] = -1
+    scores[i[0], j[0]] = 2
+    audit = audit_of(scores, ties, resamples=20, explain=False)
+    assert "15 best guesses, 1 is a real tie; chance gives 0.02." in audit.verdict
+    assert audit.to_record()["most_telling"]["guesses"] == 15
+
+
 def test_one_lucky_guess_is_no_leak():
     ties, i, j = random_ties(25)
     scores = noise()

@@ -1,5 +1,7 @@
 """The routes of a table with too many users for all pairs, forced on a small one."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,6 +10,7 @@ import netgame as ng
 from netgame.audit import core, evaluate, exposure, shortlist, significance
 from netgame.audit.panel import Negated
 from netgame.audit.scope import Scope
+from netgame.cli.audit_text import describe_audit
 from netgame.data.ranking import MatrixScorer
 from netgame.errors import TooLargeError
 from netgame.feedback import no_progress
@@ -134,6 +137,8 @@ def test_costly_methods_run_on_a_core_that_no_tie_helps_to_choose(site, monkeypa
     assert audit.leak_found and not audit.skipped
     assert (audit.large["core_users"], audit.large["on_core"]) == (150, ["haunts", "informed"])
     assert "Run only on the 150 users" in audit.large["summary"]
+    printed = describe_audit(audit.to_record(), Path())
+    assert "haunts *" in printed and "tfidf *" not in printed and "* Run on 150 of" in printed
     assert audit.exposure.estimator != "haunts"
     listed = ng.learn_ties(site.actions[cores[0].users], "haunts").top(GUESSES)
     ends = (site.graph.users.get_indexer(listed[end]) for end in ("user_a", "user_b"))
