@@ -21,6 +21,9 @@ from benchmarks.kinds import load as load_records
 from benchmarks.measure import HERE, Figure, command_cost, in_own_process, load
 from netgame.audit import core, evaluate, shortlist
 from netgame.feedback import no_progress
+from netgame.learn import auto, neighbours
+from netgame.learn.estimator import Workspace
+from netgame.learn.scores import WeightedSum
 
 _RECORDS, _COPIED, _FRIENDS = 20, 5, 3  # of each user
 _REAL = ("lastfm", "ciao")
@@ -28,6 +31,7 @@ _REAL = ("lastfm", "ciao")
 
 def run(data: Path | None) -> Iterator[Figure]:
     yield from against_exact()
+    yield from against_exact_default()
     if data is not None:
         yield from small_cores(data)
         yield from deezer(data)
@@ -46,24 +50,45 @@ def made_up(users: int) -> Iterator[Figure]:
     yield from _findings(record)
 
 
-def against_exact(users: int = 20_000) -> Iterator[Figure]:
-    """Each approximate ranking's precision beside that of a pass over all pairs, the best first."""
-    site, rankings = ng.simulate_platform(users, users, reviews=20, seed=3), {}
-    usual = evaluate.SampledEvaluator.evaluate
+def against_exact(users: int = 6000) -> Iterator[Figure]:
+    """The whole panel's precisions, sampled and with every search made over all pairs."""
+    site = _site(users)
+    every_pair = {
+        (evaluate, "EXACT_UP_TO"): users,
+        (auto.Auto, "_is_large"): lambda *_: False,
+        (neighbours, "_ALL_PAIRS_UP_TO"): users,
+    }
+    found, exact = (_audit_with(one, site.actions, site.graph) for one in ({}, every_pair))
+    yield from _compared(f"{users:,} users, the whole panel", found, exact.precision)
+    for name in found.large["approximate"]:
+        ours, whole = found.estimators[name].precision, exact.estimators[name].precision
+        yield Figure(f"  {name}, {ours:.3f} less that of all pairs", ours - whole)
 
-    def noted(evaluator: Any, name: str, scorer: Any, scopes: Any) -> Any:
-        rankings[name] = scorer, scopes[0]
-        return usual(evaluator, name, scorer, scopes)
 
-    audit = _audit_with({(evaluate.SampledEvaluator, "evaluate"): noted}, site.actions, site.graph)
-    yield Figure(f"{users:,} users: precision", audit.precision)
-    yield Figure("  by chance", audit.chance.precision)
-    found = {name: audit.estimators[name].precision for name in audit.large["approximate"]}
-    for name in sorted(found, key=found.__getitem__, reverse=True):
-        exact = evaluate.headline_precision(*rankings[name], no_progress)
-        yield Figure(f"  {name}, {found[name]:.3f} less that of all pairs", found[name] - exact)
-    small = _audit_with({(core, "MOST_USERS"): users // 4}, site.actions, site.graph)
-    yield Figure("  with a quarter of the users in the core", small.precision)
+def against_exact_default(users: int = 20_000) -> Iterator[Figure]:
+    """The same for `auto` alone, with each user's best matches also found among all pairs.
+
+    Its features are added up a block at a time, so only their scales come from a sample.
+    """
+    site = _site(users)
+    found = _audit_with({}, site.actions, site.graph)
+    with patch.object(neighbours, "_ALL_PAIRS_UP_TO", users):
+        fit = Workspace(site.actions, is_shared=True).fitted(ng.Auto())
+    whole = WeightedSum(tuple((weight, term) for _, weight, term in fit.parts))
+    exact = evaluate.headline_precision(whole, found.attacker.scope, no_progress)
+    yield from _compared(f"{users:,} users, auto", found, exact)
+    yield Figure("  by auto on its candidates", found.estimators["auto"].precision)
+
+
+def _site(users: int) -> Any:
+    return ng.simulate_platform(users, users, reviews=20, seed=3)
+
+
+def _compared(title: str, found: ng.Audit, exact: float) -> Iterator[Figure]:
+    leader = found.worst.to_record()["by"]["precision"]
+    yield Figure(f"{title}: precision over all pairs", exact)
+    yield Figure(f"  the sampled audit's, by {leader}", found.precision, at_least=0.9 * exact)
+    yield Figure("  by chance", found.chance.precision)
 
 
 def small_cores(data: Path, guesses: int = 100) -> Iterator[Figure]:
