@@ -9,6 +9,7 @@ where that is in doubt `read_records`, `read_actions` and `read_graph` take thei
 compared as text, and 7 and 7.0 are both "7".
 
 Notices go to the logger "netgame"; at the level INFO it says how each input was understood.
+In a notebook, a call that takes `progress` shows bars by default.
 
 Examples:
     Every example in this reference starts from these names. In `plays`, dee and eve are the

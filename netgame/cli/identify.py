@@ -1,5 +1,6 @@
 """`netgame identify`: which ties the actions determine."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -134,6 +135,7 @@ def identify(
       netgame identify reviews.csv --known-benefits p.txt --truth friends.csv --non-negative
       netgame identify game/actions.csv --game game --known-benefits p.txt --out pairs.csv
     """
+    flags = dict(locals())  # each is a field of `Questions`
     from netgame.identify.files import Questions, identify_files
     from netgame.io.saving import check_output
 
@@ -146,15 +148,13 @@ def identify(
             also = "" if unknown_beta else ", or --truth"
             refuse_flags(f"without --benefits or --game{also}", non_negative=non_negative)
     if unknown_beta:
-        refuse_flags("beside --unknown-beta", beta=beta)
+        refuse_flags("beside --unknown-beta", beta=beta, expose=expose, protect=protect)
     if expose is None:
         refuse_flags("without --expose", expose_out=expose_out)
     if protect is None:
         refuse_flags("without --protect", protect_by=protect_by, protect_out=protect_out)
     if protect and not (truth or game):
         raise InputError("--protect needs the ties to protect. Give --truth GRAPH or --game DIR.")
-    if unknown_beta:
-        refuse_flags("beside --unknown-beta", expose=expose, protect=protect)
     if zeros == "actions":
         refuse_flags("beside --zeros actions", protect=protect, withheld=withheld)
     if withheld:
@@ -162,35 +162,9 @@ def identify(
     for path in filter(None, (out, users_out, picture, expose_out, protect_out)):
         check_output(path, card)
     require_distinct(out, users_out, picture, witness, expose_out, protect_out)
-    request = Questions(
-        actions=actions,
-        known_benefits=known_benefits,
-        known_subgraph=known_subgraph,
-        benefits=benefits,
-        weights=weights,
-        beta=beta,
-        unknown_beta=unknown_beta,
-        game=game,
-        zeros=zeros,
-        noise=noise,
-        card=_read_card(card, actions, noise),
-        transform=transform or "none",
-        device=device,
-        target=target,
-        truth=truth,
-        non_negative=non_negative,
-        ranges=ranges,
-        witness=witness,
-        out=out,
-        users_out=users_out,
-        picture=picture,
-        withheld=withheld,
-        expose=expose,
-        expose_out=expose_out,
-        protect=protect,
-        protect_by=protect_by or "records",
-        protect_out=protect_out,
-    )
+    flags |= {"transform": transform or "none", "protect_by": protect_by or "records"}
+    flags["card"] = _read_card(card, actions, noise)
+    request = Questions(**{field.name: flags[field.name] for field in fields(Questions)})
     with progress_bars() as progress:
         record = identify_files(request, table.read, _draw, progress)
     show_result(as_json, record, _describe(record))

@@ -43,8 +43,7 @@ def write_game(
         game: The game.
         folder: Where they go. An earlier game there is replaced, and its actions.csv goes with it.
         actions: The game's actions, for actions.csv.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Examples:
         >>> ng.write_game(game, "game", actions)

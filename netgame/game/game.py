@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 ORIGINS = ("given", "simulated", "learned", "fitted")
 _VERSION = 2  # only directed games have it, so that a reader of version 1 refuses just those
-_STABLE_BELOW = 1 - 1e-12  # beta = 1 / ρ(G) must not pass because of rounding
+STABLE_BELOW = 1 - 1e-12  # beta = 1 / ρ(G) must not pass because of rounding
 _TOLERANCE = 1e-10  # on an eigenvector's residual; the eigenvalue's error is about its square
 _LANCZOS_STEPS, _POWER_STEPS = 2000, 300
 _DENSE_USERS = 500
@@ -134,7 +134,7 @@ class QuadraticGame:
     @property
     def is_stable(self) -> bool:
         """Whether ρ(βG) < 1."""
-        return self.spectral_radius < _STABLE_BELOW
+        return self.spectral_radius < STABLE_BELOW
 
     def require_stable(self) -> None:
         """Raise `UnstableGameError`, with the largest usable |β|, unless the game is stable."""

@@ -123,7 +123,7 @@ def _symmetric_bounds(influence: sparse.csr_array, radius: float) -> tuple[np.nd
     top, shares, following = _top_of_spectrum(influence, radius)
     ends = [end * (1 - _MARGIN) + sign * _MARGIN for sign, end in ((-1, -radius), (1, following))]
     powers = [1.0, 0.0, influence.multiply(influence).sum(axis=1)]
-    if (walks := _closed_walks(influence, influence)) is not None:
+    if (walks := closed_walks(influence, influence, _PATHS_PER_TIE * influence.nnz)) is not None:
         powers += [walks[0], walks[1]]
     mass, *moments = (power - shares * top**k for k, power in enumerate(powers))
     mean, second, *higher = (moment / mass for moment in moments)
@@ -166,21 +166,23 @@ def _directed_bounds(influence: sparse.csr_array, radius: float) -> tuple[np.nda
     onward = linear_solver(sizes, radius, dense=False)(np.ones((influence.shape[0], 1)))[:, 0]
     onward = sizes @ (sizes @ onward)
     short = 1 + influence.multiply(reverse).sum(axis=1)
-    if (walks := _closed_walks(influence, reverse)) is None:
+    if (walks := closed_walks(influence, reverse, _PATHS_PER_TIE * influence.nnz)) is None:
         rest = onward * abs(reverse).max(axis=1).toarray()
     else:
         short, rest = short + walks[0] + walks[1], (sizes @ onward) * walks[2]
     return short - rest * (influence.data.min(initial=0) < 0), short + rest
 
 
-def _closed_walks(influence: sparse.csr_array, reverse: sparse.csr_array) -> np.ndarray | None:
+def closed_walks(
+    influence: sparse.csr_array, reverse: sparse.csr_array, most: float
+) -> np.ndarray | None:
     """For P = βG: the diagonals of P³ and P⁴, and the largest entry in each column of P².
 
-    None where hubs make the paths of two steps too many.
+    `reverse` is Pᵀ. None where hubs make more than `most` paths of two steps.
     """
     users = influence.shape[0]
     paths = int(np.diff(influence.indptr).astype(np.int64) @ np.diff(reverse.indptr))
-    if paths > _PATHS_PER_TIE * influence.nnz:
+    if paths > most:
         return None
     walks = np.empty((3, users))
     for start, stop in row_blocks(users, paths // users, _PATHS_AT_ONCE):

@@ -57,8 +57,7 @@ def key_players(
         game: The game, or a graph alone, on which every user then has the benefit 1.
         beta: The peer effect, for a graph alone.
         exact: Make every loss exact, which takes an N × N array, or a solve for each user.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         Each `user` with their `loss`, largest first, and its `error`.
@@ -133,8 +132,7 @@ def key_group(
         size: How many users to remove.
         beta: The peer effect, for a graph alone.
         exact: As in `key_players`. Above 1,500 users, trying every pair needs it.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The group, and how sure it is to be the best.

@@ -61,8 +61,7 @@ def simulate_game(
         filled: The share of a censored game's benefits that are positive; by default 0.05.
             Complements fill more cells than that, and substitutes fewer.
         seed: Seed of the random choices.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The game. `solve_game` gives its actions.

@@ -71,8 +71,7 @@ def simulate_yelp(
         reviews: The mean reviews a user.
         release: Whose file format to use: "2014", "2017", "2018" or "2022". The content is the
             same.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         For each state, what `read_yelp` finds there when it may keep `users` users.

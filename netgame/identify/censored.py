@@ -29,7 +29,6 @@ short of an answer, a pair counts as undetermined and also as *undecided*.
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import comb
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ from netgame.data.table import TableLike
 from netgame.feedback import Progress, no_progress
 from netgame.identify.censored_system import Cells, CensoredSystem, Values, entries_at
 from netgame.identify.elimination import Elimination
-from netgame.identify.pairs import PairStatuses, user_mask
+from netgame.identify.pairs import PairStatuses, SetSizes, user_mask
 from netgame.identify.withheld import withheld_mask
 from netgame.io.given import given_graph, given_table
 from netgame.notebook import notebook_progress
@@ -79,8 +78,7 @@ def identify_censored(
         noise: As in `identify_ties`, for the present cells.
         unknown_beta: As in `identify_ties`.
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The verdict, and each pair's status.
@@ -113,14 +111,9 @@ def censored_verdict(
 ) -> "CensoredIdentification":
     """The pairs that the censored game determines, as defined at the top of this module.
 
-    Args:
-        cells: `Cells.of(actions)`, or that with some cells withheld: `cells.without(mask)`.
-        has_benefits: P, as a mask over the users.
-        in_subgraph: S, likewise.
-        values: What the observer knows in numbers, such as `Values.of_graph(cells, truth)`.
-        non_negative: The observer knows that G ≥ 0. It needs `values`.
-        unknown_beta: The observer does not know β. With `values`, their `beta` says so instead.
-        progress: Called with a task's name, the steps done and the steps in all.
+    P and S are masks over the users. `values` are what the observer knows in numbers, such as
+    `Values.of_graph(cells, truth)`. `non_negative` needs them, and their `beta` takes the place of
+    `unknown_beta`.
     """
     if values is not None:
         unknown_beta = values.beta is None
@@ -175,12 +168,10 @@ class CensoredIdentification(PairStatuses):
     def undecided(self) -> int:
         """At most this many of the pairs that count as undetermined are determined after all."""
         system, determined = self.state.system, self.counts["determined"]
-        outside, s = ~self.has_benefits, self.in_subgraph
         if system.is_complete:
             most = determined + int(self._undecided.nnz) // 2
-        else:  # every pair that touches P, and is not inside S
-            most = comb(len(s), 2) - comb(outside.sum(), 2) - comb(s.sum(), 2)
-            most += comb((s & outside).sum(), 2)
+        else:
+            most = SetSizes.of(self.has_benefits, self.in_subgraph).unknowns
         # Equations fix no more pairs than they number, but under G ≥ 0 one may fix all it holds.
         most = min(most, system.all_coefficients if system.non_negative else system.all_rows)
         return max(0, most - determined)
@@ -215,12 +206,7 @@ class CensoredIdentification(PairStatuses):
         return super().provable(truth) | {"undecided": min(undecided, self.undecided)}
 
     def listed(self, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
-        """Some of `pairs`, where a status may also be "undecided".
-
-        Args:
-            first: One user of each pair, by position.
-            second: The other.
-        """
+        """Some of `pairs`, where a status may also be "undecided"."""
         frame = super().listed(first, second)
         return frame.assign(
             status=frame.status.mask(self._undecided_at(first, second), "undecided")
@@ -249,15 +235,6 @@ class CensoredIdentification(PairStatuses):
         p, s = self.has_benefits, self.in_subgraph
         is_unknown = (p[first] | p[second]) & ~(s[first] & s[second])
         return np.asarray(is_unknown & ~self._fixed_at(first, second))
-
-    def _fixed_rows(self, members: np.ndarray) -> np.ndarray:
-        return np.asarray(self.determined[members].toarray())
-
-    def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return entries_at(self.determined, first, second) > 0
-
-    def _fixed_counts(self) -> np.ndarray:
-        return np.diff(self.determined.indptr)
 
     def __repr__(self) -> str:
         counts = f"pairs={self.counts}, undecided={self.undecided}"

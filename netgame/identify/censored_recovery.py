@@ -126,11 +126,7 @@ class CensoredRecovery:
         return float(errors[~np.isnan(weights)].max(initial=0))
 
     def under_sign(self, progress: Progress) -> "CensoredRecovery":
-        """The recovery by an observer who also knows that G ≥ 0, and uses the inequalities.
-
-        Args:
-            progress: Called with a task's name, the steps done and the steps in all.
-        """
+        """The recovery by an observer who also knows that G ≥ 0, and uses the inequalities."""
         if self.unsigned is not None or not self.consistent:
             return self
         if np.isnan(self.beta):
@@ -149,12 +145,7 @@ class CensoredRecovery:
         return self._signed[0]
 
     def weights_at(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(weights, errors) of some pairs, NaN where there is none.
-
-        Args:
-            first: One user of each pair, by position.
-            second: The other.
-        """
+        """(weights, errors) of some pairs, by position, and NaN where there is none."""
         columns = self.identification.state.system.columns_of(first, second)
         weights, errors = (np.append(part, np.nan)[columns] for part in self._weights)
         s = self.identification.in_subgraph
@@ -169,12 +160,7 @@ class CensoredRecovery:
         return self.listed(*every_pair(self.actions.shape[0]))
 
     def listed(self, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
-        """Some of `to_frame`. A pair that only G ≥ 0 determines has the status "pinned".
-
-        Args:
-            first: One user of each pair, by position.
-            second: The other.
-        """
+        """Some of `to_frame`. A pair that only G ≥ 0 determines has the status "pinned"."""
         frame = self.identification.listed(first, second)
         if self.unsigned is not None:
             was_open = entries_at(self.unsigned.identification.determined, first, second) == 0
@@ -186,22 +172,8 @@ class CensoredRecovery:
     def summary(self) -> dict[str, Any]:
         """How the recovery went, as plain values."""
         weights, errors = self._weights
-        weights, errors = weights[~np.isnan(weights)], errors[~np.isnan(weights)]
-        above, below = int((weights > errors).sum()), int((weights < -errors).sum())
-        sign = np.sign(above - below if np.isnan(self.beta) else self.beta)
-        if np.isnan(self.beta) and sign < 0:
-            above, below = below, above
-        return {
-            "consistent": self.consistent,
-            "certified": len(weights),
-            "error_bound": self.error_bound,
-            "median_error": float(np.median(errors)) if len(errors) else 0.0,
-            "ties": above,
-            "negative_weights": below,
-            "beta": None if np.isnan(self.beta) else self.beta,
-            "beta_error": self.beta_error,
-            "sign": {1: "complements", -1: "substitutes"}.get(sign),
-        }
+        is_certified = ~np.isnan(weights)
+        return summary_of(self, weights[is_certified], errors[is_certified])
 
     @cached_property
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
@@ -228,3 +200,23 @@ class CensoredRecovery:
 
     def __repr__(self) -> str:
         return f"CensoredRecovery({self.summary()})"
+
+
+def summary_of(recovery: Any, weights: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
+    """The summary of either kind of recovery, given its determined weights and their errors."""
+    beta = None if np.isnan(recovery.beta) else recovery.beta
+    above, below = int((weights > errors).sum()), int((weights < -errors).sum())
+    sign = np.sign(above - below if beta is None else beta)
+    if beta is None and sign < 0:
+        above, below = below, above
+    return {
+        "consistent": recovery.consistent,
+        "certified": len(weights) if recovery.consistent else 0,
+        "error_bound": recovery.error_bound,
+        "median_error": float(np.median(errors)) if len(errors) else 0.0,
+        "ties": above,
+        "negative_weights": below,
+        "beta": beta,
+        "beta_error": recovery.beta_error,
+        "sign": {1: "complements", -1: "substitutes"}.get(sign),
+    }

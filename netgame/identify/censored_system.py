@@ -306,8 +306,10 @@ def _row_sums(matrix: sparse.csr_array, data: np.ndarray) -> np.ndarray:
     return np.asarray(with_data(matrix, data) @ np.ones(matrix.shape[1]))
 
 
-def entries_at(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A sparse matrix's entries at these places, of which there may be none."""
+def entries_at(
+    matrix: sparse.csr_array | np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """A matrix's entries at these places, of which there may be none."""
     return np.asarray(matrix[rows, columns], np.float64) if len(rows) else np.zeros(0)
 
 

@@ -46,8 +46,7 @@ def expose_ties(
         verdict: What the observer knows already, and how they read the zeros: as actions if it is
             from `identify_ties`, and as censored if it is from `identify_censored`.
         targets: The targets' ids.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The users, confirmed by the verdict, and a proved lower bound on their number.

@@ -27,10 +27,10 @@ from netgame.identify.censored import CensoredIdentification, identify_censored
 from netgame.identify.censored_recovery import CensoredRecovery
 from netgame.identify.censored_system import has_absent_cells
 from netgame.identify.nonnegative import NonnegativeRecovery, feasible_ranges, recover_non_negative
-from netgame.identify.pairs import PairStatuses, WithPinned, every_pair
+from netgame.identify.pairs import PairStatuses, SetSizes, WithPinned, every_pair
 from netgame.identify.precision import ReleaseCard, stated_noise
 from netgame.identify.recover import READINGS, Recovery, check_beta, recover_weights
-from netgame.identify.theorems import ASSUMPTION, NOT_SAFE, Identification, SetSizes, identify_ties
+from netgame.identify.theorems import ASSUMPTION, NOT_SAFE, Identification, identify_ties
 from netgame.identify.withheld import UNITS, read_withheld
 from netgame.io.assemble import FILL_THE_GAP
 from netgame.io.content import PathLike
@@ -101,6 +101,9 @@ class _Findings:
     # Under G ≥ 0: with the observer's values, or else from the true ties alone.
     gained: NonnegativeRecovery | CensoredRecovery | None = None
     signed: PairStatuses | None = None
+
+    def censored_verdict(self, **more: Any) -> CensoredIdentification:
+        return identify_censored(self.actions, withheld=self.withheld, **self.settings, **more)
 
 
 def identify_files(
@@ -220,9 +223,7 @@ def _read_and_identify(
         else:
             found.censored = verdict
     if zeros and found.censored is None:
-        found.censored = identify_censored(
-            actions, withheld=withheld, unknown_beta=unknown_beta, progress=progress, **settings
-        )
+        found.censored = found.censored_verdict(unknown_beta=unknown_beta, progress=progress)
     try:
         found.theorems = found.theorems or identify_ties(
             actions, unknown_beta=unknown_beta, device=request.device, **settings
@@ -253,11 +254,8 @@ def _read_values(request: Questions, found: _Findings) -> dict[str, Any] | None:
     """β, the benefits and the weights, if they were given. A game may also settle the reading."""
     if request.benefits is not None:
         weights = read_graph(request.weights, symmetrise=None) if request.weights else None
-        return {
-            "beta": request.beta,
-            "benefits": _read_benefits(request.benefits),
-            "weights": weights,
-        }
+        benefits = _read_benefits(request.benefits)
+        return {"beta": request.beta, "benefits": benefits, "weights": weights}
     if request.game is None:
         return None
     game = read_game(request.game)
@@ -314,14 +312,7 @@ def _use_sign(
                 "With zeros censored and no benefits given, what G ≥ 0 proves is found as if the "
                 "table had no noise. With noise it may prove less."
             )
-        found.signed = identify_censored(
-            found.actions,
-            non_negative=True,
-            truth=truth,
-            withheld=found.withheld,
-            progress=progress,
-            **found.settings,
-        )
+        found.signed = found.censored_verdict(non_negative=True, truth=truth, progress=progress)
     else:
         recovery = recovery or _recovery_on(truth, found, device)
         found.gained = recover_non_negative(recovery, progress=progress)
@@ -357,11 +348,7 @@ def _recovery_on(truth: Graph | None, found: _Findings, device: str) -> Recovery
     values, beta = scaled.to_numpy(), 0.5 / (truth.weights.sum(axis=1).max() or 1.0)
     benefits = Actions(values - beta * (truth.weights @ values), scaled.users, scaled.items)
     noise = found.settings["noise"] or 0  # these benefits fit exactly, so rounding is no error
-    settings: dict[str, Any] = found.settings | {
-        "noise": noise,
-        "zeros": "actions",
-        "device": device,
-    }
+    settings = found.settings | {"noise": noise, "zeros": "actions", "device": device}
     return recover_weights(found.actions, beta=beta, benefits=benefits, weights=truth, **settings)
 
 
@@ -377,13 +364,7 @@ def _expose(
     if isinstance(found.signed, CensoredIdentification):
         verdict = found.signed
         if found.recovery is not None and truth is not None:  # it has only P's benefits
-            verdict = identify_censored(
-                found.actions,
-                non_negative=True,
-                truth=truth,
-                withheld=found.withheld,
-                **found.settings,
-            )
+            verdict = found.censored_verdict(non_negative=True, truth=truth)
     return expose_ties(verdict, targets, progress=progress)
 
 

@@ -9,18 +9,18 @@ import pandas as pd
 
 from netgame.data.arrays import Frame, as_pandas, is_frame
 from netgame.data.ids import as_text
-from netgame.errors import InputError, NetgameError
+from netgame.errors import InputError
 from netgame.feedback import Progress, log
 from netgame.identify.censored_recovery import CensoredRecovery
-from netgame.identify.cone import ACCURACY, NEGATIVE
+from netgame.identify.cone import ACCURACY
 from netgame.identify.open_pairs import OpenPairs
 from netgame.identify.pairs import KNOWN
 from netgame.identify.polytope import censored_ranges
+from netgame.identify.programs import CHECK_INPUT, extremes
 from netgame.identify.recover import Recovery
 from netgame.notebook import notebook_progress
 
 MAX_JOINT_CELLS = 1_500_000  # equations × open pairs for which all rows are also solved together
-_CHECK_INPUT = "Check beta, the benefits and the known ties, and give exact equilibrium actions."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,8 +105,7 @@ def recover_non_negative(
 
     Args:
         recovery: From `recover_weights`.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The `weights`, with the masks `pinned` and `estimated`. Its `to_frame` lists those pairs.
@@ -167,8 +166,7 @@ def feasible_ranges(
     Args:
         recovery: From `recover_weights`.
         pairs: Pairs of ids, or a frame whose first two columns hold them.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The columns user_a, user_b, low and high. A `low` above zero proves a tie, and `high` is inf
@@ -189,17 +187,22 @@ def feasible_ranges(
     if isinstance(recovery, CensoredRecovery):
         signed = recovery.under_sign(progress)
         if signed.conflict:
-            raise InputError(f"{signed.conflict} {_CHECK_INPUT}")
+            raise InputError(f"{signed.conflict} {CHECK_INPUT}")
         return pd.DataFrame(ends | censored_ranges(signed, first, second, progress))
     state = OpenPairs.of(recovery)
     if state.open[first, second].any():
         state.pin_rows(progress)
     if state.conflict:
-        raise InputError(f"{state.conflict} {_CHECK_INPUT}")
+        raise InputError(f"{state.conflict} {CHECK_INPUT}")
     low = state.weights[first, second]
     high = np.where(state.uncovered[first, second], np.inf, low)
-    if (asked := state.open[first, second]).any():
-        low[asked], high[asked] = _extremes(state, first[asked], second[asked], progress)
+    if len(asked := np.flatnonzero(state.open[first, second])):
+        state.require_small("Finding a pair's range", "Keep fewer items, or give fewer benefits.")
+        rules, open_ends = dict(zip(("A_eq", "b_eq"), state.system(), strict=True)), state.pairs()
+        for done, pair in enumerate(asked, 1):
+            is_chosen = np.isin(open_ends, (first[pair], second[pair])).all(axis=0)
+            low[pair], high[pair] = extremes(rules, is_chosen)
+            progress("Finding ranges", done, len(asked))
     if not recovery.identification.precision.is_exact:
         log.warning("The ranges are widened by the table's error, which is only approximate.")
         is_given = recovery.identification.status_matrix()[first, second] == KNOWN
@@ -233,38 +236,3 @@ def _positions(pairs: Any, users: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     if (same := first == second).any():
         raise InputError(f"User {users[first[same][0]]!r} is paired with themselves. Give two ids.")
     return first, second
-
-
-def _extremes(
-    state: OpenPairs, first: np.ndarray, second: np.ndarray, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest value of each of these open pairs."""
-    state.require_small("Finding a pair's range", "Keep fewer items, or give fewer benefits.")
-    import cvxpy as cp
-
-    matrix, target = state.system()
-    weights, cost = cp.Variable(matrix.shape[1], nonneg=True), cp.Parameter(matrix.shape[1])
-    problem = cp.Problem(cp.Minimize(cost @ weights), [matrix @ weights == target])
-
-    def minimum(direction: np.ndarray, if_undecided: str) -> float:
-        cost.value = direction
-        try:
-            problem.solve(solver=cp.SCIPY, scipy_options={"method": "highs"})
-        except cp.SolverError as error:
-            raise NetgameError(f"The solver gave up on a range. {_CHECK_INPUT}") from error
-        status = if_undecided if problem.status == "infeasible_or_unbounded" else problem.status
-        if status == cp.INFEASIBLE:
-            raise InputError(f"{NEGATIVE} {_CHECK_INPUT}")
-        if status not in (cp.OPTIMAL, cp.UNBOUNDED):
-            raise NetgameError(f"The solver ended a range as {status}. {_CHECK_INPUT}")
-        return float(problem.value) if status == cp.OPTIMAL else -np.inf
-
-    rows, columns = state.pairs()
-    low, high = np.empty(len(first)), np.empty(len(first))
-    for index, ends in enumerate(zip(first, second, strict=True)):
-        chosen = ((rows == min(ends)) & (columns == max(ends))).astype(float)
-        # The first program is bounded, and its success shows that the second is feasible.
-        low[index] = max(0.0, minimum(chosen, cp.INFEASIBLE))
-        high[index] = max(low[index], -minimum(-chosen, cp.UNBOUNDED))
-        progress("Finding ranges", index + 1, len(first))
-    return low, high

@@ -82,8 +82,15 @@ class NullSpace:
         free = self.x.sum() * self._free_x.shape[1] + self.y.sum() * self._free_y.shape[1]
         self.dimension = int(free) + self._coupled
 
-    def moved_pairs(self) -> np.ndarray:
-        """A |P| × N mask: the unknown pairs on which some null vector is not zero."""
+    @cached_property
+    def unknown(self) -> np.ndarray:
+        """An N × N mask of the pairs that touch P and are not inside S."""
+        p, s = self.has_benefits, self.in_subgraph
+        return np.asarray((p[:, None] | p) & ~np.outer(s, s) & ~np.eye(len(p), dtype=bool))
+
+    @cached_property
+    def moved(self) -> np.ndarray:
+        """An N × N mask of the unknown pairs on which some null vector is not zero."""
         moved = np.outer(self.x, self._is_used(self._free_x))
         moved |= np.outer(self.y, self._is_used(self._free_y))
         if self._coupled:
@@ -93,8 +100,7 @@ class NullSpace:
             random = np.random.default_rng(0)
             for _ in range(_SAMPLES):
                 moved |= np.abs(self._coupled_sample(random)) > threshold
-        np.fill_diagonal(moved, False)
-        return (moved | moved.T)[self.has_benefits]
+        return np.asarray((moved | moved.T) & self.unknown)
 
     def sample(self, random: np.random.Generator) -> np.ndarray:
         """A random N × N member, in the units of G."""
@@ -105,10 +111,8 @@ class NullSpace:
         member += member.T
         if self._coupled:
             member += self._coupled_sample(random)
-        moved = np.zeros((users, users), dtype=bool)
-        moved[self.has_benefits] = self.moved_pairs()
         lengths = self.rows.lengths / self.rows.lengths.max()
-        return np.where(moved | moved.T, member / np.outer(lengths, lengths), 0)
+        return np.where(self.moved, member / np.outer(lengths, lengths), 0)
 
     def cancel_diagonal(self, matrix: np.ndarray) -> None:
         """Subtract, in place, the coupled term that best clears the diagonal over X."""
@@ -389,9 +393,7 @@ class ReducedSystem:
     def __init__(self, space: NullSpace | EveryPairMoves) -> None:
         assert isinstance(space, NullSpace)
         self._space, self._basis, self._p = space, space.rows.basis, space.has_benefits
-        p, s = space.has_benefits, space.in_subgraph
-        self._unknown = (p[:, None] | p) & ~np.outer(s, s)
-        np.fill_diagonal(self._unknown, False)
+        self._unknown = space.unknown
 
     def solve(self, right: np.ndarray, rounding: np.ndarray, effort: float = 1.0) -> np.ndarray:
         """An N × N solution, or a near one. `rounding` is the error to expect in each row."""

@@ -5,7 +5,9 @@ pairs its equations fix.
 """
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from math import comb
 from typing import Any
@@ -16,6 +18,7 @@ from scipy import sparse
 
 from netgame.data.graph import GraphLike
 from netgame.data.ids import as_text, locate
+from netgame.identify.censored_system import entries_at
 from netgame.io.given import given_graph
 from netgame.limits import require_memory, row_blocks
 
@@ -26,6 +29,47 @@ _MOST_EXPOSED = 10
 _BY_USER = "Ask for the counts per user instead."
 
 
+@dataclass(frozen=True)
+class SetSizes:
+    """How many users are in P only (x), in both (y), in S only (t) and in neither (r)."""
+
+    x: int
+    y: int
+    t: int
+    r: int
+
+    @classmethod
+    def of(cls, has_benefits: np.ndarray, in_subgraph: np.ndarray) -> "SetSizes":
+        r, t, x, y = np.bincount(2 * has_benefits + in_subgraph, minlength=4).tolist()
+        return cls(x, y, t, r)
+
+    @property
+    def unknowns(self) -> int:
+        """Pairs that touch P and are not inside S: the reduced system's columns."""
+        return comb(self.x, 2) + self.x * (self.y + self.t + self.r) + self.y * self.r
+
+    @property
+    def uncovered(self) -> int:
+        """Pairs that neither touch P nor lie inside S. No equation holds them."""
+        return comb(self.r, 2) + self.r * self.t
+
+    def generic_nullity(self, games: int) -> int:
+        """`NullSpace.dimension` when any m rows of A have rank min(m, games)."""
+        x, y, r, u = self.x, self.y, self.r, self.t + self.r
+
+        def dependencies(rows: int) -> int:
+            return max(0, rows - games)
+
+        d, d2 = dependencies(x + u) - dependencies(u), dependencies(x + r) - dependencies(r)
+        w = dependencies(x + y + u) - dependencies(x + u)
+        return x * dependencies(u) + y * dependencies(r) + max(0, comb(d + 1, 2) + d2 * w - x)
+
+    def fewest_games(self) -> int:
+        """The fewest games at which generic actions give the reduced system full rank."""
+        users = self.x + self.y + self.t + self.r
+        return bisect_left(range(users + 1), True, key=lambda k: self.generic_nullity(k) == 0)
+
+
 class PairStatuses(ABC):
     """A pair inside S is known. Any other is determined or undetermined."""
 
@@ -33,17 +77,10 @@ class PairStatuses(ABC):
     has_benefits: np.ndarray  # P, as a mask over `users`
     in_subgraph: np.ndarray  # S, likewise
 
+    @property
     @abstractmethod
-    def _fixed_rows(self, members: np.ndarray) -> np.ndarray:
-        """These users' rows of the N × N mask of determined pairs."""
-
-    @abstractmethod
-    def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Whether each of these pairs is determined."""
-
-    @abstractmethod
-    def _fixed_counts(self) -> np.ndarray:
-        """How many of each user's pairs are determined."""
+    def determined(self) -> np.ndarray | sparse.csr_array:
+        """A symmetric N × N mask of the determined pairs. Those inside S are not in it."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -122,16 +159,14 @@ class PairStatuses(ABC):
         return self.listed(*every_pair(len(self.users)))
 
     def listed(self, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
-        """Some of `pairs`.
-
-        Args:
-            first: One user of each pair, by position.
-            second: The other.
-        """
+        """Some of `pairs`, given by the positions of their first and second users."""
         codes = UNDETERMINED - self._fixed_at(first, second).astype(np.int8)
         codes[self.in_subgraph[first] & self.in_subgraph[second]] = KNOWN
         ends = {"user_a": self.users[first], "user_b": self.users[second]}
         return pd.DataFrame({**ends, "status": np.array(STATUSES, dtype=object)[codes]})
+
+    def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return entries_at(self.determined, first, second) > 0
 
     def _ties(self, truth: "GraphLike") -> np.ndarray:
         """2 × ties: their users' positions."""
@@ -140,7 +175,7 @@ class PairStatuses(ABC):
     @cached_property
     def _per_user(self) -> np.ndarray:
         """N × 3: how many of each user's pairs have each status."""
-        s, determined = self.in_subgraph, self._fixed_counts()
+        s, determined = self.in_subgraph, self.determined.sum(axis=1)
         known = s * (s.sum() - 1)
         return np.column_stack([known, determined, len(s) - 1 - known - determined])
 
@@ -149,7 +184,8 @@ class PairStatuses(ABC):
         s = self.in_subgraph
         for start, stop in row_blocks(len(members), len(s)):
             some = members[start:stop]
-            block = UNDETERMINED - self._fixed_rows(some).astype(np.int8)
+            fixed = self.determined[some].astype(np.int8)
+            block = UNDETERMINED - (fixed if isinstance(fixed, np.ndarray) else fixed.toarray())
             block[np.outer(s[some], s)] = KNOWN
             block[np.arange(len(some)), some] = _SELF
             yield some, block
@@ -161,16 +197,11 @@ class WithPinned(PairStatuses):
     def __init__(self, found: PairStatuses, pinned: np.ndarray) -> None:
         self.users, self.has_benefits = found.users, found.has_benefits
         self.in_subgraph = found.in_subgraph
-        self._fixed = pinned | (found.status_matrix() == DETERMINED)
+        self._determined = pinned | (found.status_matrix() == DETERMINED)
 
-    def _fixed_rows(self, members: np.ndarray) -> np.ndarray:
-        return np.asarray(self._fixed[members])
-
-    def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.asarray(self._fixed[first, second])
-
-    def _fixed_counts(self) -> np.ndarray:
-        return np.asarray(self._fixed.sum(axis=1))
+    @property
+    def determined(self) -> np.ndarray:
+        return np.asarray(self._determined)
 
 
 def every_pair(users: int) -> tuple[np.ndarray, np.ndarray]:

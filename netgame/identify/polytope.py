@@ -3,21 +3,19 @@
 Each function takes a recovery `under_sign`, so that the programs hold only the pairs left open.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from netgame.errors import InputError, NetgameError, TooLargeError
+from netgame.errors import TooLargeError
 from netgame.feedback import Progress
 from netgame.identify.censored_recovery import CensoredRecovery
 from netgame.identify.censored_system import entries_at
-from netgame.identify.cone import ACCURACY, NEGATIVE, ZERO
+from netgame.identify.cone import ZERO
 from netgame.identify.elimination import Elimination, Part
+from netgame.identify.programs import Rules, another_point, extremes, most_stable
 
 MAX_RANGE_COEFFICIENTS = 100_000  # past it, a pair's range comes from its two users' rows alone
 MAX_WITNESS_COEFFICIENTS = 1_000_000
-_SOLVED, _INFEASIBLE = 0, 2
 
 
 def censored_ranges(
@@ -38,7 +36,7 @@ def censored_ranges(
             if whole.matrix.nnz > MAX_RANGE_COEFFICIENTS:
                 own = state.rows_of(first[index]), state.rows_of(second[index])
                 part, exact[index] = state.part(np.concatenate(own)), False
-            ends = _extremes(state, part, columns[index])
+            ends = extremes(_rules(state, part), part.columns == columns[index])
             low[index], high[index] = np.array(ends) * state.unit / abs(recovery.beta)
             progress("Finding ranges", done := done + 1, int(asked.sum()))
     return {"low": low, "high": high, "exact": exact}
@@ -48,20 +46,13 @@ def lightest_graph(recovery: CensoredRecovery) -> sparse.csr_array | None:
     """The graph that fits with the least largest degree, which favours stability. None if none."""
     state = recovery.identification.state
     system, part = state.system, _whole(state)
-    count, users = len(part.columns), system.users
-    ends = np.append(system.first[part.columns], system.second[part.columns])
-    loads = sparse.csr_array(
-        (np.ones(2 * count), (ends, np.tile(np.arange(count), 2))), (users, count)
-    )
+    ends, users = np.array([system.first, system.second])[:, part.columns], system.users
     closed = _graph(recovery, state.values).sum(axis=1) * abs(recovery.beta) / state.unit
-    rules = _constraints(state, part, further=1)
-    rules["A_ub"] = sparse.vstack([rules["A_ub"], sparse.hstack([loads, -np.ones((users, 1))])])
-    rules["b_ub"] = np.append(rules["b_ub"], -closed)
-    found = _solved(np.append(np.full(count, 1e-3 / users), 1.0), rules)
-    if found.status == _INFEASIBLE:
+    found = most_stable(_rules(state, part), ends, np.ones(users), closed, price=1e-3 / users)
+    if found is None:
         return None
     values = state.values.copy()
-    values[part.columns] = _point(found)[:-1] * state.unit
+    values[part.columns] = found * state.unit
     return _graph(recovery, values)
 
 
@@ -76,16 +67,11 @@ def another_graph(recovery: CensoredRecovery, weights: sparse.csr_array) -> spar
     part = _whole(state)
     start = entries_at(weights, system.first[part.columns], system.second[part.columns])
     start *= beta / state.unit
-    rules = _constraints(state, part) | {"bounds": np.column_stack([0 * start, start + 1])}
-    # A second solution either raises a zero weight or moves within the positive ones.
-    tilt = np.random.default_rng(0).standard_normal(len(start))
-    for cost in (-1.0 * (start <= ZERO), tilt, -tilt) if len(start) else ():
-        other = _point(_solved(cost, rules))
-        if np.abs(other - start).max() > ACCURACY:
-            change = np.zeros(len(state.values))
-            change[part.columns] = (other - start) * state.unit / beta
-            return sparse.csr_array(weights + system.as_pairs(change))
-    return None
+    if (other := another_point(_rules(state, part), start, np.random.default_rng(0))) is None:
+        return None
+    change = np.zeros(len(state.values))
+    change[part.columns] = (other - start) * state.unit / beta
+    return sparse.csr_array(weights + system.as_pairs(change))
 
 
 def _pair_in_no_row(
@@ -118,48 +104,11 @@ def _whole(state: Elimination) -> Part:
     return part
 
 
-def _extremes(state: Elimination, part: Part, column: int) -> tuple[float, float]:
-    """The least and greatest value of one unknown, in units."""
-    chosen, rules = (part.columns == column).astype(float), _constraints(state, part)
-    lowest = _solved(chosen, rules)
-    if lowest.status == _INFEASIBLE:
-        raise InputError(f"{NEGATIVE} Check beta, the benefits and the known ties.")
-    low, highest = float(_point(lowest) @ chosen), _solved(-chosen, rules)
-    # The second program is feasible too, so only an unbounded one has no solution.
-    return low, max(low, -highest.fun) if highest.status == _SOLVED else np.inf
-
-
-def _constraints(state: Elimination, part: Part, further: int = 0) -> dict[str, Any]:
-    """The part's rows as `linprog` takes them, with room for `further` unknowns."""
+def _rules(state: Elimination, part: Part) -> Rules:
     matrix, right, spreads = part.normalised(state.unit)
-    matrix.resize((len(right), len(part.columns) + further))
     bound, equal = part.is_bound, ~part.is_bound
     if state.system.is_exact:
-        return {
-            "A_eq": matrix[equal],
-            "b_eq": right[equal],
-            "A_ub": matrix[bound],
-            "b_ub": right[bound],
-        }
+        equations = {"A_eq": matrix[equal], "b_eq": right[equal]}
+        return equations | {"A_ub": matrix[bound], "b_ub": right[bound]}
     limits = np.append(right + 5 * spreads, (5 * spreads - right)[equal])
     return {"A_ub": sparse.vstack([matrix, -matrix[equal]]), "b_ub": limits}
-
-
-def _solved(cost: np.ndarray, rules: dict[str, Any]) -> Any:
-    """`linprog`'s result, which is solved, infeasible or unbounded."""
-    from scipy.optimize import linprog  # a plain verdict does not need it
-
-    # Presolve cannot always tell an infeasible program from an unbounded one.
-    for options in ({}, {"presolve": False}):
-        result = linprog(cost, method="highs", options=options, **rules)
-        if result.status == _SOLVED:
-            break
-    if result.status in (1, 4):
-        raise NetgameError(f"The solver gave up: {result.message} Ask for less.")
-    return result
-
-
-def _point(result: Any) -> np.ndarray:
-    if result.status != _SOLVED:
-        raise NetgameError(f"The solver found no graph: {result.message} Ask for less.")
-    return np.where(result.x > ZERO, result.x, 0.0)

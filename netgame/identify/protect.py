@@ -75,8 +75,7 @@ def protect_ties(
         targets: The targets' ids.
         truth: The true ties.
         by: Count "records", or "users", all of whose records are withheld.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The records, confirmed by the verdict, and a proved lower bound on the count.

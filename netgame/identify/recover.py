@@ -14,7 +14,7 @@ from netgame.data.ids import locate
 from netgame.data.table import Actions, TableLike
 from netgame.errors import InputError, require_choice, require_number
 from netgame.feedback import Progress, log
-from netgame.identify.censored_recovery import CensoredRecovery, recover_censored
+from netgame.identify.censored_recovery import CensoredRecovery, recover_censored, summary_of
 from netgame.identify.censored_system import Cells, Values, has_absent_cells
 from netgame.identify.null_space import EPS, ReducedSystem, row_lengths
 from netgame.identify.pairs import DETERMINED, UNDETERMINED, user_mask
@@ -70,8 +70,7 @@ def recover_weights(
         card: As in `identify_ties`.
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
         device: "cpu", "gpu", or "auto", which prefers a GPU.
-        progress: Called with a task's name, the steps done and the steps in all. By default a
-            notebook shows bars.
+        progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
         The weights, and how exact they are.
@@ -201,22 +200,7 @@ class Recovery(Shown):
         values, errors = self.solution[determined], self.errors[determined]
         if self.allowed_residual <= _CONSISTENT_BELOW:
             errors = np.full(len(errors), self.error_bound)
-        above, below = int((values > errors).sum()), int((values < -errors).sum())
-        sign = np.sign(above - below if np.isnan(self.beta) else self.beta)
-        if np.isnan(self.beta) and sign < 0:
-            above, below = below, above
-        return {
-            "consistent": self.consistent,
-            "certified": int(determined.sum()) if self.consistent else 0,
-            "residual": self.residual,
-            "error_bound": self.error_bound,
-            "median_error": float(np.median(errors)) if len(errors) else 0.0,
-            "ties": above,
-            "negative_weights": below,
-            "beta": None if np.isnan(self.beta) else self.beta,
-            "beta_error": self.beta_error,
-            "sign": {1: "complements", -1: "substitutes"}.get(sign),
-        }
+        return summary_of(self, values, errors) | {"residual": self.residual}
 
     def __repr__(self) -> str:
         return f"Recovery({self.summary()})"

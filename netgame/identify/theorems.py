@@ -12,15 +12,14 @@ and `null_space` finds the rank of Ã without building it.
 The theorems take every cell for an action. `censored` gives the verdict where an absent one is not.
 """
 
-from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import comb
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from netgame.data.table import Actions, TableLike
 from netgame.identify.censored import CensoredIdentification, censored_verdict
@@ -34,7 +33,7 @@ from netgame.identify.null_space import (
     Rows,
     null_space,
 )
-from netgame.identify.pairs import DETERMINED, PairStatuses, user_mask
+from netgame.identify.pairs import PairStatuses, SetSizes, user_mask
 from netgame.identify.precision import Precision, ReleaseCard, stated_noise
 from netgame.io.given import given_table
 from netgame.notebook import Shown
@@ -48,7 +47,7 @@ _SEARCHED_UP_TO = 2e7  # users² × games, for the noise at which the verdict fl
 _HALVINGS = 10  # of the range of that noise's logarithm
 
 
-def failed_conditions(sizes: "SetSizes", rank: int) -> list[str]:
+def failed_conditions(sizes: SetSizes, rank: int) -> list[str]:
     """The theorems' conditions that fail, given rank(Ã). G is determined exactly if none does.
 
     Theorem 1. With S empty, G is determined if and only if
@@ -150,47 +149,6 @@ def examine(
     return Identification(actions.users, games, p, s, space, precision, actions, cells)
 
 
-@dataclass(frozen=True)
-class SetSizes:
-    """How many users are in P only (x), in both (y), in S only (t) and in neither (r)."""
-
-    x: int
-    y: int
-    t: int
-    r: int
-
-    @classmethod
-    def of(cls, has_benefits: np.ndarray, in_subgraph: np.ndarray) -> "SetSizes":
-        r, t, x, y = np.bincount(2 * has_benefits + in_subgraph, minlength=4).tolist()
-        return cls(x, y, t, r)
-
-    @property
-    def unknowns(self) -> int:
-        """Pairs that touch P and are not inside S: the reduced system's columns."""
-        return comb(self.x, 2) + self.x * (self.y + self.t + self.r) + self.y * self.r
-
-    @property
-    def uncovered(self) -> int:
-        """Pairs that neither touch P nor lie inside S. No equation holds them."""
-        return comb(self.r, 2) + self.r * self.t
-
-    def generic_nullity(self, games: int) -> int:
-        """`NullSpace.dimension` when any m rows of A have rank min(m, games)."""
-        x, y, r, u = self.x, self.y, self.r, self.t + self.r
-
-        def dependencies(rows: int) -> int:
-            return max(0, rows - games)
-
-        d, d2 = dependencies(x + u) - dependencies(u), dependencies(x + r) - dependencies(r)
-        w = dependencies(x + y + u) - dependencies(x + u)
-        return x * dependencies(u) + y * dependencies(r) + max(0, comb(d + 1, 2) + d2 * w - x)
-
-    def fewest_games(self) -> int:
-        """The fewest games at which generic actions give the reduced system full rank."""
-        users = self.x + self.y + self.t + self.r
-        return bisect_left(range(users + 1), True, key=lambda k: self.generic_nullity(k) == 0)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Identification(PairStatuses, Shown):
     """What an observer can work out from the actions and from side knowledge.
@@ -218,7 +176,7 @@ class Identification(PairStatuses, Shown):
     _actions: Actions
     _cells: Cells | None  # None where no cell is absent
     beta_status: str = "known"
-    _with_beta: np.ndarray | None = None  # the pairs, |P| × N, on which βG moves with that β
+    _with_beta: np.ndarray | None = None  # the pairs on which βG moves with that β
     _weighs_errors: bool = True
 
     @cached_property
@@ -320,7 +278,7 @@ class Identification(PairStatuses, Shown):
         found = system.noise_errors(np.eye(len(p))[p], others, count)
         if self.precision.source == "stated":  # rounding is too small for that to show
             found += system.attenuation()
-        return np.where(self.by_rank.status_matrix() == DETERMINED, np.maximum(found, found.T), 0)
+        return np.where(self.by_rank.determined, np.maximum(found, found.T), 0)
 
     @property
     def fewest_games(self) -> int | None:
@@ -396,8 +354,8 @@ class Identification(PairStatuses, Shown):
             return replace(self, beta_status="determined")
         assert self.space is not None
         threshold = max(1e-8, self.space.rows.noise) * np.abs(change).max()
-        moves = (np.abs(change) > threshold) & (self.by_rank.status_matrix() == DETERMINED)
-        return replace(self, beta_status="undetermined", _with_beta=moves[self.has_benefits])
+        moves = (np.abs(change) > threshold) & self.by_rank.determined
+        return replace(self, beta_status="undetermined", _with_beta=moves)
 
     @property
     def _is_close(self) -> bool:
@@ -413,44 +371,14 @@ class Identification(PairStatuses, Shown):
     def _sizes(self) -> SetSizes:
         return SetSizes.of(self.has_benefits, self.in_subgraph)
 
-    def _fixed_rows(self, members: np.ndarray) -> np.ndarray:
-        p = self.has_benefits
-        rows = np.zeros((len(members), len(p)), dtype=bool)
-        if self._fixes_none:
-            return rows
-        rows[:, p] = self._fixed[:, members].T
-        rows[p[members]] = self._fixed[(np.cumsum(p) - 1)[members[p[members]]]]
-        return rows
-
-    def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        p, fixed = self.has_benefits, np.zeros(len(first), dtype=bool)
-        if self._fixes_none:
-            return fixed
-        for one, other in ((first, second), (second, first)):
-            fixed[p[one]] = self._fixed[(np.cumsum(p) - 1)[one[p[one]]], other[p[one]]]
-        return fixed
-
-    def _fixed_counts(self) -> np.ndarray:
-        if self._fixes_none:
-            return np.zeros(len(self.users), np.int64)
-        counts = self._fixed.sum(axis=0)
-        counts[self.has_benefits] = self._fixed.sum(axis=1)
-        return np.asarray(counts)
-
-    @property
-    def _fixes_none(self) -> bool:
-        return not isinstance(self.space, NullSpace)
-
     @cached_property
-    def _fixed(self) -> np.ndarray:
-        """P's rows of the mask of determined pairs."""
-        p, s = self.has_benefits, self.in_subgraph
-        if self.by_rank is not self and self.space is not None:
-            return np.asarray(self.by_rank._fixed & (self.errors[p] < self.precision.weight_scale))
-        fixed = ~np.outer(s[p], s)
-        fixed[np.arange(p.sum()), np.flatnonzero(p)] = False
-        if isinstance(self.space, NullSpace) and self.nullity:
-            fixed &= ~self.space.moved_pairs()
+    def determined(self) -> np.ndarray | sparse.csr_array:
+        """A symmetric N × N mask of the determined pairs. Those inside S are not in it."""
+        if not isinstance(self.space, NullSpace):
+            return sparse.csr_array((len(self.users),) * 2, dtype=bool)
+        if self.by_rank is not self:
+            return self.by_rank.determined & (self.errors < self.precision.weight_scale)
+        fixed = self.space.unknown & ~self.space.moved if self.nullity else self.space.unknown
         return fixed if self._with_beta is None else fixed & ~self._with_beta
 
     def __repr__(self) -> str:

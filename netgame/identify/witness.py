@@ -14,14 +14,15 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from netgame.data.graph import Graph, GraphLike
 from netgame.data.table import Actions
-from netgame.errors import InputError, NetgameError
+from netgame.errors import InputError
 from netgame.feedback import no_progress
-from netgame.game.game import QuadraticGame
+from netgame.game.game import STABLE_BELOW, QuadraticGame, spectral_radius
 from netgame.identify.censored_recovery import CensoredRecovery
 from netgame.identify.cone import ACCURACY, NEGATIVE, ZERO
 from netgame.identify.null_space import NullSpace
 from netgame.identify.open_pairs import MAX_COEFFICIENTS, MAX_ROW_WORK, OpenPairs
 from netgame.identify.polytope import another_graph, lightest_graph
+from netgame.identify.programs import another_point, most_stable
 from netgame.identify.recover import Recovery
 from netgame.io.given import given_graph
 from netgame.limits import require_memory, row_blocks
@@ -32,6 +33,7 @@ _STABILISING_ROUNDS, _HALVINGS = 8, 12
 _STEPS, _NEWTON_STEPS = 2500, 10  # of a projection
 _MAX_WORK = 2e7  # users² × rank, the cost of one such step
 _MAX_MISFIT = 1e-10
+_METHOD = "highs-ipm"  # for the dense rows of a linear program
 _TOO_LARGE = "Finding a witness", "Keep fewer users or items, or go without one."
 _IDENTIFIABLE = "The graph is determined, so no second graph fits."
 _NO_ROOM = "Only one graph without negative weights fits, so G ≥ 0 determines the whole graph."
@@ -64,14 +66,8 @@ class Witness(Shown):
 
     def summary(self) -> dict[str, Any]:
         """The outcome, as plain values."""
-        return {
-            "found": self.second is not None,
-            "reason": self.reason,
-            "residual": self.residual,
-            "difference": self.difference,
-            "changed_pairs": self.changed_pairs,
-            "stable": self.stable,
-        }
+        figures = {key: one for key, one in vars(self).items() if key not in ("first", "second")}
+        return {"found": self.second is not None} | figures
 
     def __repr__(self) -> str:
         return f"Witness({self.reason})"
@@ -223,8 +219,7 @@ def _censored_game(recovery: CensoredRecovery, graph: Graph) -> tuple[QuadraticG
 
 
 def _is_stable(graph: Graph, beta: float) -> bool:
-    blank = Actions(np.zeros((len(graph.users), 1)), graph.users, positional=graph.positional)
-    return QuadraticGame(graph, blank, beta).is_stable
+    return abs(beta) * spectral_radius(graph) < STABLE_BELOW
 
 
 def _graph(recovery: Recovery | CensoredRecovery, weights: np.ndarray) -> Graph:
@@ -269,10 +264,11 @@ def _reduce(state: OpenPairs) -> bool:
 
 def _most_stable_graph(recovery: Recovery, state: OpenPairs) -> Graph | None:
     """Linear programs that lower the spectral radius until the game is stable, or give up."""
-    system, (first, second) = state.system(), state.pairs()
-    guide = np.ones(len(state.weights))
+    (matrix, target), (first, second) = state.system(), state.pairs()
+    rules = {"A_eq": matrix, "b_eq": target, "method": _METHOD}
+    closed, guide = np.where(state.open, 0.0, state.weights), np.ones(len(state.weights))
     for _ in range(_STABILISING_ROUNDS):
-        values = _least_radius(state, system, guide)
+        values = most_stable(rules, np.array([first, second]), guide, closed @ guide)
         if values is None:
             return None
         state.weights[first, second] = state.weights[second, first] = values
@@ -283,23 +279,6 @@ def _most_stable_graph(recovery: Recovery, state: OpenPairs) -> Graph | None:
             guide += state.weights @ guide
             guide = np.maximum(guide / guide.max(), 1e-3)
     return graph
-
-
-def _least_radius(
-    state: OpenPairs, system: tuple[sparse.csr_array, np.ndarray], guide: np.ndarray
-) -> np.ndarray | None:
-    """The open weights that minimise max_i (Gv)_i / v_i, which bounds ρ(G) for any v > 0."""
-    (matrix, target), (first, second) = system, state.pairs()
-    cells = np.concatenate([first, second]), np.tile(np.arange(len(first)), 2)
-    loads = sparse.csr_array((guide[np.append(second, first)], cells), (len(guide), len(first)))
-    values = _minimise(
-        np.append(np.zeros(len(first)), 1.0),
-        A_eq=sparse.hstack([matrix, sparse.csr_array((len(target), 1))]),
-        b_eq=target,
-        A_ub=sparse.hstack([loads, sparse.csr_array(-guide[:, None])]),
-        b_ub=-np.where(state.open, 0.0, state.weights) @ guide,
-    )
-    return None if values is None else np.where(values > ZERO, values, 0.0)[:-1]
 
 
 def _change(recovery: Recovery, state: OpenPairs, start: np.ndarray) -> np.ndarray | None:
@@ -329,26 +308,13 @@ def _change(recovery: Recovery, state: OpenPairs, start: np.ndarray) -> np.ndarr
             change = (other - start) * state.open
             return np.asarray(change / max(1.0, np.abs(change).max()))
     state.require_small(*_TOO_LARGE)
-    return _change_at_boundary(state, start, rng)
-
-
-def _change_at_boundary(
-    state: OpenPairs, start: np.ndarray, rng: np.random.Generator
-) -> np.ndarray | None:
-    """A second solution either raises a zero weight or moves within the positive ones."""
-    first, second = state.pairs()
-    matrix, values = state.system()[0], start[first, second]
-    limits = np.column_stack([-values, np.ones(len(values))])
-    tilt = rng.standard_normal(len(values))
-    for cost in (-1.0 * (values <= ZERO), tilt, -tilt):
-        step = _minimise(cost, A_eq=matrix, b_eq=np.zeros(matrix.shape[0]), bounds=limits)
-        if step is None:
-            raise NetgameError("The solver failed on the witness. Go without one.")
-        if np.abs(step).max() > ACCURACY:
-            change = np.zeros_like(start)
-            change[first, second] = change[second, first] = step
-            return change
-    return None
+    (first, second), matrix = state.pairs(), state.system()[0]
+    rules = {"A_eq": matrix, "b_eq": matrix @ start[first, second], "method": _METHOD}
+    if (other := another_point(rules, start[first, second], rng)) is None:
+        return None
+    change = np.zeros_like(start)
+    change[first, second] = change[second, first] = other - start[first, second]
+    return change
 
 
 def _moved(first: QuadraticGame, start: np.ndarray, change: np.ndarray) -> Graph:
@@ -410,15 +376,4 @@ def _nearest_solution(state: OpenPairs, centre: np.ndarray) -> np.ndarray | None
         if not np.abs(misfit).max() < 1e-2:  # too far for Newton, or there is no solution
             break
         multipliers = multipliers + newton_step(weights > 0, misfit)
-    return None
-
-
-def _minimise(cost: np.ndarray, **constraints: Any) -> np.ndarray | None:
-    """A bounded linear program's solution, or None if it is infeasible."""
-    for method in ("highs-ipm", "highs-ds"):
-        result = optimize.linprog(cost, method=method, **constraints)
-        if result.status == 0:
-            return np.asarray(result.x)
-    if result.status != 2:
-        raise NetgameError(f"The solver failed on the witness: {result.message} Go without one.")
     return None

@@ -46,7 +46,6 @@ class Encoder(Shown):
 
     Examples:
         >>> import networkx as nx
-        >>> import netgame as ng
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
         >>> encoder = ng.pretrain_encoder(nx.karate_club_graph(), tiny)
         >>> encoder.embed(nx.path_graph(5)).shape

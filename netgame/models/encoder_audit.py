@@ -76,7 +76,6 @@ def audit_encoder(
 
     Examples:
         >>> import networkx as nx
-        >>> import netgame as ng
         >>> friends, colleagues = nx.gnm_random_graph(34, 80, 0), nx.karate_club_graph()
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
         >>> ng.audit_encoder(friends, tiny, downstream=colleagues).private_links
@@ -157,7 +156,6 @@ class EncoderAudit(Shown):
 
     Examples:
         >>> import networkx as nx
-        >>> import netgame as ng
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
         >>> friends, colleagues = nx.gnm_random_graph(34, 80, 0), nx.karate_club_graph()
         >>> audit = ng.audit_encoder(friends, tiny, downstream=colleagues)

@@ -45,13 +45,9 @@ def write_encoder(encoder: Encoder, folder: PathLike) -> Card:
         The card as written, with the file's hash.
 
     Examples:
-        >>> import tempfile
-        >>> import networkx as nx
-        >>> import netgame as ng
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
-        >>> encoder = ng.pretrain_encoder(nx.karate_club_graph(), tiny)
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     ng.write_encoder(encoder, folder).file
+        >>> encoder = ng.pretrain_encoder(friends, tiny)
+        >>> ng.write_encoder(encoder, "encoder").file
         'encoder.npz'
     """
     return train_into(folder, lambda: encoder, encoder.architecture)
@@ -88,14 +84,10 @@ def read_encoder(folder: PathLike) -> Encoder:
         The encoder.
 
     Examples:
-        >>> import tempfile
-        >>> import networkx as nx
-        >>> import netgame as ng
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
-        >>> encoder = ng.pretrain_encoder(nx.karate_club_graph(), tiny)
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     card = ng.write_encoder(encoder, folder)
-        ...     ng.read_encoder(folder).card.mechanism
+        >>> encoder = ng.pretrain_encoder(friends, tiny)
+        >>> card = ng.write_encoder(encoder, "encoder")
+        >>> ng.read_encoder("encoder").card.mechanism
         'gcc'
     """
     if missing := [name for name in ENCODER_FILES if not Path(folder, name).is_file()]:

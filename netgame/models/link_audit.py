@@ -109,9 +109,6 @@ def audit_model(
 
     Examples:
         >>> import networkx as nx
-        >>> import numpy as np
-        >>> import pandas as pd
-        >>> import netgame as ng
         >>> friends = nx.planted_partition_graph(3, 20, 0.5, 0.01, seed=0)
         >>> circles = pd.DataFrame(np.eye(3).repeat(20, axis=0))
         >>> audit = ng.audit_model(friends, posteriors=circles, linkthief=False)
@@ -203,9 +200,6 @@ class ModelAudit(Judgement, Shown):
 
     Examples:
         >>> import networkx as nx
-        >>> import numpy as np
-        >>> import pandas as pd
-        >>> import netgame as ng
         >>> friends = nx.planted_partition_graph(3, 20, 0.5, 0.01, seed=0)
         >>> circles = pd.DataFrame(np.eye(3).repeat(20, axis=0))
         >>> audit = ng.audit_model(friends, posteriors=circles, linkthief=False)

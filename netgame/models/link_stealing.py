@@ -31,16 +31,6 @@ from netgame.notebook import notebook_progress
 PairFeatures = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """A row of features for each pair (i[n], j[n])."""
 
-DISTANCES = (
-    "cosine",
-    "euclidean",
-    "correlation",
-    "chebyshev",
-    "braycurtis",
-    "canberra",
-    "cityblock",
-    "sqeuclidean",
-)
 _LOG_OFFSET = 1e-5  # keeps the logarithm of a zero probability finite
 _SHADOW_TIES = 10_000
 _PAIRS_AT_ONCE = 4096
@@ -134,8 +124,6 @@ def link_teller(
         The influence between `users` as a weighted graph, in which ties weigh the most.
 
     Examples:
-        >>> import numpy as np
-        >>> import netgame as ng
         >>> path = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
         >>> found = ng.link_teller(lambda x: path @ x, np.ones((3, 1)))
         >>> found.to_numpy().round().tolist() == path.tolist()
@@ -181,7 +169,11 @@ def distance_features(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Each of `DISTANCES` between a[n] and b[n], as SciPy defines it. An undefined one is 0."""
+    """Eight of SciPy's distances between a[n] and b[n]. An undefined one is 0.
+
+    They are cosine, euclidean, correlation, chebyshev, braycurtis, canberra, cityblock and
+    sqeuclidean.
+    """
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     gap = np.abs(a - b)
     squared = (gap**2).sum(axis=1)

@@ -86,10 +86,8 @@ def pretrain_encoder(
         The encoder, with a card that says what it protects.
 
     Examples:
-        >>> import networkx as nx
-        >>> import netgame as ng
         >>> tiny = ng.Pretraining(method="gcc", steps=3, batch=16, view_size=8, width=8, rounds=1)
-        >>> encoder = ng.pretrain_encoder(nx.karate_club_graph(), tiny)
+        >>> encoder = ng.pretrain_encoder(friends, tiny)
         >>> encoder.card.formal
         False
     """

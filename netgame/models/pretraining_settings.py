@@ -94,7 +94,6 @@ class Pretraining:
         seed: Of the views and weights, never of the privacy noise.
 
     Examples:
-        >>> import netgame as ng
         >>> ng.Pretraining(method="lapgraph", epsilon=5).is_formal
         True
     """

@@ -20,7 +20,6 @@ from netgame.models.evaluation import (
 )
 from netgame.models.link_audit import split_ties
 from netgame.models.link_stealing import (
-    DISTANCES,
     distances,
     link_teller,
     row_features,
@@ -38,7 +37,8 @@ def pairs(i, j):
 
 def test_distances_are_scipys_and_features_are_symmetric():
     a, b = np.random.default_rng(0).normal(size=(2, 6, 4))
-    expected = [distance.cdist(a, b, name).diagonal() for name in DISTANCES]
+    names = "cosine euclidean correlation chebyshev braycurtis canberra cityblock sqeuclidean"
+    expected = [distance.cdist(a, b, name).diagonal() for name in names.split()]
     np.testing.assert_allclose(distances(a, b).T, expected)
     np.testing.assert_allclose(row_features(a, b), row_features(b, a))
     assert np.isfinite(row_features(0 * a, 0 * b)).all()

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from netgame.game.directed import linear_solver
 from netgame.game.game import within_strong_parts
+from netgame.game.inverse import closed_walks
 from netgame.game.peers.design import Groups
 from netgame.limits import memory_budget, row_blocks
 
@@ -213,16 +214,9 @@ def _along_means(step: sparse.csr_array, groups: Groups, weight: float) -> _Trac
 
 def _first_traces(weights: sparse.csr_array) -> list[float]:
     reverse = sparse.csr_array(weights.T)
-    paths = float(np.diff(weights.indptr).astype(float) @ np.diff(reverse.indptr))
-    traces, users = [0.0, float(weights.multiply(reverse).sum())], weights.shape[0]
-    if paths > _MOST_PATHS:
-        return traces
-    third = fourth = 0.0
-    for start, stop in row_blocks(users, int(paths / users)):
-        onward, back = weights[start:stop] @ weights, reverse[start:stop]
-        third += onward.multiply(back).sum()
-        fourth += onward.multiply(back @ reverse).sum()
-    return [*traces, third, fourth]
+    traces = [0.0, float(weights.multiply(reverse).sum())]
+    walks = closed_walks(weights, reverse, _MOST_PATHS)
+    return traces if walks is None else [*traces, *walks[:2].sum(axis=1)]
 
 
 def _probes(weights: sparse.csr_array, groups: Groups | None) -> np.ndarray:
