@@ -350,7 +350,7 @@ def key_players(
     _check_output(out, source, benefits)
     rules = {"directed": directed, "non_negative": non_negative, "row_normalise": row_normalise}
     equal = library.with_equal_benefits
-    game = load_game(source, benefits, beta, table, graph, without_benefits=equal, **rules)
+    game = load_game(source, benefits, beta, table, graph, equal, **rules)
     record: dict[str, Any] = {"users": len(game.graph.users), "transform": game.transform}
     record["assumed"] = game.assumed
     with progress_bars() as progress:

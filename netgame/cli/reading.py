@@ -347,11 +347,12 @@ def load_game(
     beta: float | None,
     table: TableFlags,
     graph: GraphFlags,
+    without_benefits: "Callable[[Any, float], QuadraticGame] | None" = None,
+    /,
     *,
     directed: bool,
     non_negative: bool,
     row_normalise: bool,
-    without_benefits: "Callable[[Any, float], QuadraticGame] | None" = None,
 ) -> "QuadraticGame":
     """The game that a command's arguments name. Flags add rules to a folder's own.
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.graph import DirectedGraph, GraphLike, as_network
+from netgame.data.graph import DirectedGraph, GraphLike
 from netgame.data.ids import canonical_order, examples
 from netgame.data.table import Actions
 from netgame.errors import InputError, TooLargeError, UnstableGameError, require_count
@@ -19,6 +19,7 @@ from netgame.game.game import QuadraticGame, peer_weights
 from netgame.game.inverse import DenseInverse, SparseInverse
 from netgame.game.screening import NOBODY_LEFT, Screen, influence_of
 from netgame.game.solvers import expected_steps, non_negative_actions
+from netgame.io.given import given_graph
 from netgame.limits import require_memory
 from netgame.notebook import Shown, notebook_progress
 from netgame.options import option, option_name
@@ -179,7 +180,8 @@ def key_group(
 
 def with_equal_benefits(graph: "GraphLike | DirectedGraph", beta: float) -> QuadraticGame:
     """The game of the classic key player, who is found from positions in the network alone."""
-    graph = as_network(graph, False)
+    if not isinstance(graph, DirectedGraph):
+        graph = given_graph(graph, symmetrise=None)
     log.info(
         "No benefits were given, so every user is assumed to have the benefit 1, as in Ballester, "
         "Calvó-Armengol and Zenou (2006). The losses reflect only positions in the network."

@@ -48,7 +48,7 @@ class Screen:
         from_others = (self._influence @ actions)[follower] - self._pull * actions[leader]
         response = benefits[follower] + from_others / (1 - self._share)
         first = actions[follower] - (np.maximum(response, 0) if binds else response)
-        plays = actions > 0 if binds else np.ones(len(actions))
+        plays = actions > 0 if binds else np.ones(len(actions), bool)
         reach = self._solve(self._influence.multiply(plays[:, None]), np.ones(len(actions)))
         returning = (plays * reach)[leader] * self._pull_back
         loss = actions + self._by_leader(first * (reach[follower] - returning))

@@ -348,7 +348,7 @@ def _recovery_on(truth: Graph | None, found: _Findings, device: str) -> Recovery
     values, beta = scaled.to_numpy(), 0.5 / (truth.weights.sum(axis=1).max() or 1.0)
     benefits = Actions(values - beta * (truth.weights @ values), scaled.users, scaled.items)
     noise = found.settings["noise"] or 0  # these benefits fit exactly, so rounding is no error
-    settings = found.settings | {"noise": noise, "zeros": "actions", "device": device}
+    settings: dict[str, Any] = dict(found.settings, noise=noise, zeros="actions", device=device)
     return recover_weights(found.actions, beta=beta, benefits=benefits, weights=truth, **settings)
 
 

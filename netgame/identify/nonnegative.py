@@ -200,7 +200,7 @@ def feasible_ranges(
         state.require_small("Finding a pair's range", "Keep fewer items, or give fewer benefits.")
         rules, open_ends = dict(zip(("A_eq", "b_eq"), state.system(), strict=True)), state.pairs()
         for done, pair in enumerate(asked, 1):
-            is_chosen = np.isin(open_ends, (first[pair], second[pair])).all(axis=0)
+            is_chosen = np.isin(open_ends, (first[pair], second[pair])).sum(axis=0) == 2
             low[pair], high[pair] = extremes(rules, is_chosen)
             progress("Finding ranges", done, len(asked))
     if not recovery.identification.precision.is_exact:

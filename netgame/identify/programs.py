@@ -60,7 +60,7 @@ def _solved(cost: np.ndarray, rules: Rules) -> Any:
     from scipy.optimize import linprog  # a plain verdict does not need it
 
     result = linprog(cost, **rules)
-    if result.status != _SOLVED:  # presolve cannot always tell infeasible from unbounded
+    if result.status not in (_SOLVED, _UNBOUNDED):  # presolve can take unbounded for infeasible
         result = linprog(cost, **rules | {"method": "highs", "options": {"presolve": False}})
     if result.status not in (_SOLVED, _INFEASIBLE, _UNBOUNDED):
         raise NetgameError(f"The solver gave up: {result.message} Ask for less.")
