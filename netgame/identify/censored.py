@@ -236,6 +236,10 @@ class CensoredIdentification(PairStatuses):
         is_unknown = (p[first] | p[second]) & ~(s[first] & s[second])
         return np.asarray(is_unknown & ~self._fixed_at(first, second))
 
+    @property
+    def _fixed(self) -> sparse.csr_array:
+        return self.determined
+
     def __repr__(self) -> str:
         counts = f"pairs={self.counts}, undecided={self.undecided}"
         return f"CensoredIdentification(identifiable={self.identifiable}, {counts})"

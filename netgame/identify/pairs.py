@@ -79,7 +79,7 @@ class PairStatuses(ABC):
 
     @property
     @abstractmethod
-    def determined(self) -> np.ndarray | sparse.csr_array:
+    def _fixed(self) -> np.ndarray | sparse.csr_array:
         """A symmetric N × N mask of the determined pairs. Those inside S are not in it."""
 
     @property
@@ -166,7 +166,7 @@ class PairStatuses(ABC):
         return pd.DataFrame({**ends, "status": np.array(STATUSES, dtype=object)[codes]})
 
     def _fixed_at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return entries_at(self.determined, first, second) > 0
+        return entries_at(self._fixed, first, second) > 0
 
     def _ties(self, truth: "GraphLike") -> np.ndarray:
         """2 × ties: their users' positions."""
@@ -175,7 +175,7 @@ class PairStatuses(ABC):
     @cached_property
     def _per_user(self) -> np.ndarray:
         """N × 3: how many of each user's pairs have each status."""
-        s, determined = self.in_subgraph, self.determined.sum(axis=1)
+        s, determined = self.in_subgraph, self._fixed.sum(axis=1)
         known = s * (s.sum() - 1)
         return np.column_stack([known, determined, len(s) - 1 - known - determined])
 
@@ -184,7 +184,7 @@ class PairStatuses(ABC):
         s = self.in_subgraph
         for start, stop in row_blocks(len(members), len(s)):
             some = members[start:stop]
-            fixed = self.determined[some].astype(np.int8)
+            fixed = self._fixed[some].astype(np.int8)
             block = UNDETERMINED - (fixed if isinstance(fixed, np.ndarray) else fixed.toarray())
             block[np.outer(s[some], s)] = KNOWN
             block[np.arange(len(some)), some] = _SELF
@@ -200,7 +200,7 @@ class WithPinned(PairStatuses):
         self._determined = pinned | (found.status_matrix() == DETERMINED)
 
     @property
-    def determined(self) -> np.ndarray:
+    def _fixed(self) -> np.ndarray:
         return np.asarray(self._determined)
 
 

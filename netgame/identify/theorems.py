@@ -278,7 +278,7 @@ class Identification(PairStatuses, Shown):
         found = system.noise_errors(np.eye(len(p))[p], others, count)
         if self.precision.source == "stated":  # rounding is too small for that to show
             found += system.attenuation()
-        return np.where(self.by_rank.determined, np.maximum(found, found.T), 0)
+        return np.where(self.by_rank._fixed, np.maximum(found, found.T), 0)
 
     @property
     def fewest_games(self) -> int | None:
@@ -354,7 +354,7 @@ class Identification(PairStatuses, Shown):
             return replace(self, beta_status="determined")
         assert self.space is not None
         threshold = max(1e-8, self.space.rows.noise) * np.abs(change).max()
-        moves = (np.abs(change) > threshold) & self.by_rank.determined
+        moves = (np.abs(change) > threshold) & self.by_rank._fixed
         return replace(self, beta_status="undetermined", _with_beta=moves)
 
     @property
@@ -372,12 +372,11 @@ class Identification(PairStatuses, Shown):
         return SetSizes.of(self.has_benefits, self.in_subgraph)
 
     @cached_property
-    def determined(self) -> np.ndarray | sparse.csr_array:
-        """A symmetric N × N mask of the determined pairs. Those inside S are not in it."""
+    def _fixed(self) -> np.ndarray | sparse.csr_array:
         if not isinstance(self.space, NullSpace):
             return sparse.csr_array((len(self.users),) * 2, dtype=bool)
         if self.by_rank is not self:
-            return self.by_rank.determined & (self.errors < self.precision.weight_scale)
+            return self.by_rank._fixed & (self.errors < self.precision.weight_scale)
         fixed = self.space.unknown & ~self.space.moved if self.nullity else self.space.unknown
         return fixed if self._with_beta is None else fixed & ~self._with_beta
 
