@@ -8,7 +8,6 @@ import argparse
 import contextvars
 import logging
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -35,6 +34,7 @@ from netgame.game.platform import Platform, simulate_platform
 from netgame.game.solve import solve_game
 from netgame.learn.estimator import Workspace, fit_estimator
 from netgame.learn.hnl import HNL
+from netgame.limits import cores
 
 _PAPER_USERS = 2234
 _DENSE = HNL(candidates="off")
@@ -82,12 +82,13 @@ def check_and_time(device: str, sizes: Sizes) -> bool:
     checks = list(_checks(device, checked, items))
     print(*checks, sep="\n", flush=True)
     peak = _peak(device, side)
-    for users in fitted:
-        report(f"HNL at {users:,} users", partial(hnl_times, device, users, items, peak))
-    report("dense solver", partial(_solver_time, device, "dense", fitted[0], items))
+    report("HNL", partial(hnl_times, device, fitted[0], items, peak))
     if device != "mesh":
-        report("sparse solver", partial(_solver_time, device, "sparse", many, 16))
         report("other jobs", partial(_other_times, device, fitted[0], items, many // 10, peak))
+        report("sparse solver", partial(_solver_time, device, "sparse", many, 16))
+    report("dense solver", partial(_solver_time, device, "dense", fitted[0], items))
+    for users in fitted[1:]:
+        report(f"HNL at {users:,} users", partial(hnl_times, device, users, items, peak))
     return all(check.value <= (check.at_most or 0) for check in checks)
 
 
@@ -110,26 +111,34 @@ def hnl_times(device: str, users: int, items: int, peak: Peak) -> Iterator[Figur
     models = {"default": _DENSE, "paper's": HNL.paper(reference=platform.graph)}
     for name, model in list(models.items())[: 2 if users <= _PAPER_USERS else 1]:
 
-        def fit(model: HNL = model) -> object:
+        def fit(device: str, model: HNL = model) -> object:
             return fit_estimator(model, Workspace(platform.actions, device=device))
 
         target = _FIT_SECONDS if users == _PAPER_USERS else None
-        yield from _timed(f"HNL, {name} settings, {users:,} × {items:,}", fit, peak, target)
+        title = f"HNL, {name} settings, {users:,} × {items:,}"
+        yield from _timed(title, fit, device, peak, target, on_cpu=users <= _PAPER_USERS)
 
 
 def _timed(
-    name: str, work: Callable[[], object], peak: Peak | None = None, target: float | None = None
+    name: str,
+    job: Callable[[str], object],
+    device: str,
+    peak: Peak | None = None,
+    target: float | None = None,
+    on_cpu: bool = True,
 ) -> Iterator[Figure]:
-    """The host's share is this thread's CPU time: the device works in others."""
-    first, start = seconds(work), time.thread_time()
-    taken = seconds(work)
+    """Wall times of a job on the device, and `on_cpu` on this machine's processors too."""
+    work = partial(job, device)
+    first, taken = seconds(work), seconds(work)
     yield Figure(f"{name}, once compiled (s; {first:.3g} at first)", taken, at_most=target)
-    yield Figure("  share of that on the host", (time.thread_time() - start) / taken)
     if peak is not None:
         with recording() as calls:
             work()
         least = sum(least_seconds(call.work(), peak) for call in calls)
         yield Figure("  share of the device's peak, at the least", least / taken)
+    if on_cpu and device != "cpu":
+        first, taken = (seconds(partial(_on_host, job)) for _ in range(2))
+        yield Figure(f"  on the CPU's {cores()} cores (s; {first:.3g} at first)", taken)
 
 
 def _on_host(work: Callable[[str], Any]) -> Any:
@@ -160,13 +169,22 @@ def _other_jobs(platform: Platform) -> dict[str, Callable[[str], Any]]:
 
 def _other_times(device: str, users: int, items: int, many: int, peak: Peak) -> Iterator[Figure]:
     platform = simulate_platform(users, items, reviews=_reviews(items), seed=0)
-    for name, job in _other_jobs(platform).items():
-        yield from _timed(f"{name}, {users:,} × {items:,}", partial(job, device))
-    audit = partial(audit_ties, platform.actions, platform.graph, device=device)
+    size, jobs = f"{users:,} × {items:,}", _other_jobs(platform)
+
+    def audit(device: str) -> object:
+        return audit_ties(platform.actions, platform.graph, device=device)
+
     if users == _PAPER_USERS:
-        yield from _timed(f"whole audit, {users:,} × {items:,}", audit, peak, _AUDIT_SECONDS)
-        large = simulate_platform(many, many, reviews=50, seed=0).actions
-        yield from _timed(f"HNL, {many:,} users", partial(learn_ties, large, HNL(), device=device))
+        yield from _timed(f"whole audit, {size}", audit, device, peak, _AUDIT_SECONDS)
+    for name in sorted(jobs.keys() & {"auto", "identify"}):
+        yield from _timed(f"{name}, {size}", jobs[name], device)
+    if users == _PAPER_USERS:
+        large = simulate_platform(many, many, reviews=20, seed=0).actions
+        yield from _timed(
+            f"HNL on candidates, {many:,} users",
+            lambda device: learn_ties(large, HNL(), device=device),
+            device,
+        )
 
 
 def _checks(device: str, users: int, items: int) -> Iterator[Figure]:
@@ -218,7 +236,9 @@ def _peak(device: str, side: int) -> Peak:
 def _solver_time(device: str, solver: str, users: int, games: int) -> Iterator[Figure]:
     game = random_game(users, 10 * users, games)
     name = f"{solver} solver, {users:,} × {games:,}"
-    yield from _timed(name, lambda: solve_game(replace(game), solver=solver, device=device))
+    yield from _timed(
+        name, lambda device: solve_game(replace(game), solver=solver, device=device), device
+    )
 
 
 def _reviews(items: int) -> float:
