@@ -6,6 +6,7 @@ where a pass over all pairs is cheap, and else comes from `shortlist.py` or `cor
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ from netgame.data.ranking import (
     graph_cells,
     usable,
 )
+from netgame.device.devices import is_one_accelerator
+from netgame.device.linear_algebra import pair_sums
 from netgame.feedback import Progress
 from netgame.learn.candidates import CandidateScores
 from netgame.learn.estimator import Workspace
@@ -132,7 +135,8 @@ def evaluate(
     others = np.r_[i, scope.sample[0][rest]], np.r_[j, scope.sample[1][rest]]
     weights = np.r_[np.ones(len(i)), np.full(rest.sum(), share)]
     places = Places(tie_scores, np.r_[top.scores, scores[rest]])
-    sample = StratifiedSample(scope, places, others, weights, wins, device=device)
+    add_up = partial(pair_sums, device=device) if is_one_accelerator(device) else None
+    sample = StratifiedSample(scope, places, others, weights, wins, add_up=add_up)
     return Evaluation(intervals(sample, values, resamples, seed), curve)
 
 

@@ -16,7 +16,6 @@ from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -26,8 +25,6 @@ from netgame.audit.metrics import Curve, Figures, measure
 from netgame.audit.scope import Scope
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, TopList
-from netgame.device.devices import computing_on, find_device, is_one_accelerator
-from netgame.device.linear_algebra import padded, roomy
 from netgame.limits import row_blocks
 
 Weighted = tuple[Pairs, np.ndarray]  # some pairs, and how many each stands for
@@ -173,11 +170,11 @@ class StratifiedSample:
     other_weights: np.ndarray  # how many non-ties each stands for
     wins: np.ndarray  # of each true tie against its activity-matched non-tie
     thinned: Weighted | None = None  # the ties in `places`, if they are not all
-    device: str = "cpu"  # where the resamples are added up
+    add_up: Callable[..., np.ndarray] | None = None  # in place of `_resampled_sums`, as on a GPU
 
     def measure(self, copies: np.ndarray) -> Iterator[np.ndarray]:
         """The metrics for each column of users' `copies` that leaves something to rank."""
-        scope, sums = self.scope, partial(_resampled_sums, copies=copies, device=self.device)
+        scope, sums = self.scope, partial(self.add_up or _resampled_sums, copies=copies)
         # A tie's matches come and go with it, so they are added up first.
         matched, source = np.unique(scope.matched_to, return_inverse=True)
         ends, together = (scope.ties[0][matched], scope.ties[1][matched]), np.zeros_like(matched)
@@ -245,19 +242,9 @@ def _curve(ties: np.ndarray, slots: np.ndarray) -> Curve:
 
 
 def _resampled_sums(
-    groups: np.ndarray,
-    count: int,
-    pairs: Pairs,
-    weights: np.ndarray,
-    copies: np.ndarray,
-    device: str,
+    groups: np.ndarray, count: int, pairs: Pairs, weights: np.ndarray, copies: np.ndarray
 ) -> np.ndarray:
     """Resamples × groups: each group's total of weight × the copies of its pairs' two users."""
-    if is_one_accelerator(device):
-        with computing_on(device):
-            listed = padded(np.array([groups, *pairs], np.int32)), padded(weights), copies
-            found = _device_sums(*jax.device_put(listed, find_device(device)), roomy(count))
-            return np.asarray(jax.device_get(found))[:, :count]
     order, sums = np.argsort(groups), np.zeros((count, copies.shape[1]))
     for start, stop in row_blocks(len(order), copies.shape[1], _CACHED_CELLS):
         some = order[start:stop]
@@ -267,9 +254,3 @@ def _resampled_sums(
         adding = sparse.csr_array((weights[some], np.arange(len(some)), starts))
         sums[low:high] += adding @ np.multiply(first, second, dtype=np.uint16)
     return sums.T.copy()
-
-
-@partial(jax.jit, static_argnames="count")
-def _device_sums(listed: jax.Array, weights: jax.Array, copies: jax.Array, count: int) -> jax.Array:
-    groups, first, second = listed
-    return jax.ops.segment_sum(weights[:, None] * copies[first] * copies[second], groups, count).T

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from netgame.device.devices import matmul, place
+from netgame.device.devices import computing_on, find_device, matmul, place
 
 _LEAST_BLOCK = 2**22  # cells
 
@@ -61,13 +61,28 @@ def column_blocks(matrix: Any, width: int, device: str) -> Iterator[jax.Array]:
             yield place(np.pad(values, ((0, 0), (0, width - values.shape[1]))), device)
 
 
+def pair_sums(
+    groups: np.ndarray,
+    count: int,
+    pairs: tuple[np.ndarray, np.ndarray],
+    weights: np.ndarray,
+    copies: np.ndarray,
+    device: str,
+) -> np.ndarray:
+    """For each column c of `copies`, each group's total of weight × cᵢcⱼ over its pairs (i, j)."""
+    listed = padded(np.array([groups, *pairs], np.int32)), padded(weights), copies
+    with computing_on(device):
+        found = _pair_sums(*jax.device_put(listed, find_device(device)), _roomy(count))
+    return np.asarray(jax.device_get(found))[:, :count]
+
+
 def padded(array: np.ndarray) -> np.ndarray:
     """With zeros added along the last axis, so that few lengths are ever compiled."""
     length = array.shape[-1]
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, roomy(length) - length)])
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, _roomy(length) - length)])
 
 
-def roomy(length: int) -> int:
+def _roomy(length: int) -> int:
     """The next power of four above it, and at least 1,024."""
     return 4 ** -(-max(length, 1023).bit_length() // 2)
 
@@ -96,3 +111,9 @@ def _dense(entries: Entries, shape: tuple[int, int]) -> jax.Array:
 @partial(jax.jit, donate_argnames="total")
 def _add_products(total: jax.Array, block: jax.Array) -> jax.Array:
     return total + matmul(block, block.T)
+
+
+@partial(jax.jit, static_argnames="count")
+def _pair_sums(listed: jax.Array, weights: jax.Array, copies: jax.Array, count: int) -> jax.Array:
+    groups, first, second = listed
+    return jax.ops.segment_sum(weights[:, None] * copies[first] * copies[second], groups, count).T

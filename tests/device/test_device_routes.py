@@ -180,7 +180,7 @@ def test_a_whole_audit_of_timed_records_is_the_hosts():
     expected = figures()
     with forced(), programs.recording() as calls:
         found = figures()
-    assert {"calibrated._added", "significance._device_sums"} <= {call.name for call in calls}
+    assert {"calibrated._added", "linear_algebra._pair_sums"} <= {call.name for call in calls}
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
