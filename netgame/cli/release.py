@@ -221,7 +221,7 @@ def _run(
     from netgame.privacy.mechanism import require_small_delta, settings_of
     from netgame.privacy.publish import Output
     from netgame.privacy.reading import reading_for
-    from netgame.privacy.release import make_release, refuse_early
+    from netgame.privacy.release import Terms, make_release, refuse_early
     from netgame.privacy.request import lists_needed
 
     has_pseudonyms = flags.pseudonyms or flags.reuse_key is not None
@@ -246,39 +246,37 @@ def _run(
         return _dry_run(source, users, items, item_table, settings, flags, options)
     inputs = (*source.files, *lists, flags.reuse_key)
     output = Output(flags.out, flags.format, flags.key, inputs, progress_bars)
-    how: dict[str, Any] = {
-        "items": items,
-        "item_table": item_table,
-        "ids_are_public": flags.ids_are_public,
-        "ledger": Ledger(flags.ledger) if flags.ledger else None,
-        "label": flags.label,
-        "pseudonyms": has_pseudonyms,
-        "output": output,
-    }
-    check = partial(refuse_early, mechanism=settings, **how)
+    terms = Terms(
+        mechanism=settings,
+        users=users,
+        items=items,
+        item_table=item_table,
+        ids_are_public=flags.ids_are_public,
+        ledger=Ledger(flags.ledger) if flags.ledger else None,
+        label=flags.label,
+        pseudonyms=has_pseudonyms,
+        reuse_key=flags.reuse_key,
+        workers=Workers(executor, progress_bars),
+        output=output,
+        confirm=confirm_spending,
+    )
+    check = partial(refuse_early, terms=terms)
     try:
         read = {
             name: part.read(check, **reading_for(kind, settings, name, item_table), item_list=items)
             for name, part in source.parts.items()
         }
     except InputError as error:  # say at once what the next run would be refused for
-        units = procedure_for(kind, settings.name).units.keys() - {"person", "learned"}
-        needs_lists = units and kind != "game" and settings.is_formal
+        procedure = procedure_for(kind, settings.name)
+        is_formal = procedure.has_guarantee and settings.is_formal
+        needs_lists = is_formal and kind != "game" and "person" not in procedure.units
         if needs_lists and not (flags.ids_are_public or _has_lists(kind, users, items)):
             error.args = (f"{error}\n{lists_needed(kind != 'graph')}",)
         raise
     if truth := options.get("truth"):
         options |= {"truth": source.truth_flags.read(truth)}
         settings = settings_of(procedure_for(kind, settings.name), options)
-    made = make_release(
-        source.joined(read),
-        settings,
-        users=users,
-        reuse_key=flags.reuse_key,
-        workers=Workers(executor, progress_bars),
-        confirm=confirm_spending,
-        **how,
-    )
+    made = make_release(source.joined(read), replace(terms, mechanism=settings))
     text = describe_card(made.card, flags.out, made.is_rerun)
     if made.key is not None:
         text += f"\nThe key to the pseudonyms is {output.key_file}. Never publish it."

@@ -29,7 +29,7 @@ from netgame.options import option, option_name
 from netgame.privacy.accounting import check_label
 from netgame.privacy.card import Card
 from netgame.privacy.ledger import Ledger
-from netgame.privacy.release import drawn_release
+from netgame.privacy.release import Terms, drawn_release
 
 _TEMPERATURE = 0.07
 _LEAST_RISK = 1e-3  # so that a tie in no triangle can still be drawn
@@ -95,14 +95,10 @@ def pretrain_encoder(
     check_label(label, ledger is not None)
     settings = settings or Pretraining()
     if settings.is_formal:
-        noisy, charge = drawn_release(
-            graph if is_frame(graph) else as_graph(graph),
-            settings.mechanism,
-            users=users,
-            ids_are_public=ids_are_public,
-            ledger=ledger,
-            label=label,
+        terms = Terms(
+            settings.mechanism, users, ids_are_public=ids_are_public, ledger=ledger, label=label
         )
+        noisy, charge = drawn_release(graph if is_frame(graph) else as_graph(graph), terms)
         # From here on the true graph is out of reach, and all is post-processing.
         graph, card = as_graph(noisy.data), noisy.card.admitting(_TUNING)
     else:

@@ -31,6 +31,9 @@ _OF_COUNTS = "summed over the counts and divided by the true total"
 _USEFUL_COUNTS = 0.9  # of the baseline's error, as in an audit
 _EVEN = 0.1  # the least error that a constant is credited with
 _OF_DEGREES = "the Wasserstein distance of the degrees over their mean"
+_NOT_PRIVATE = (
+    "These figures are not private: do not publish them, and do not let them choose between draws."
+)
 
 
 @dataclass(frozen=True)
@@ -150,25 +153,18 @@ def tell_accuracy(released: Actions, game: "QuadraticGame", card: Card) -> None:
         _tell_verdict(baselines, _OF_CELLS)
 
 
-def tell_degree_accuracy(released: Graph, graph: Graph) -> None:
-    """The same for a graph of made-up users, by the degrees of those who have a tie."""
-    made, truth = (np.diff(one.weights.indptr) for one in (released, graph))
-    if not truth.any():
-        log.warning("The graph has no tie, so all that the release holds is noise.")
-        return
-    guesses = {"release": made[made > 0] if made.any() else made}
-    people = int(np.count_nonzero(made)), int(np.count_nonzero(truth))
-    _tell_verdict(_distances(guesses, truth[truth > 0]), _OF_DEGREES, people)
-
-
-def tell_listed_degree_accuracy(released: Graph, graph: Graph) -> None:
-    """The same for a made-up graph of the listed users, which must beat the empty graph."""
+def tell_degree_accuracy(released: Graph, graph: Graph, *, same_users: bool = False) -> None:
+    """The same for a made-up graph, by its degrees. Made-up users count only if they have a tie."""
     made, truth = (np.sort(np.diff(one.weights.indptr)) for one in (released, graph))
     if not truth.any():
         log.warning("The graph has no tie, so all that the release holds is noise.")
-        return
-    error = float(np.abs(made - truth).sum() / truth.sum())
-    _tell_verdict({"release": error, "the empty graph": 1.0}, _OF_DEGREES)
+    elif same_users:
+        error = float(np.abs(made - truth).sum() / truth.sum())
+        _tell_verdict({"release": error, "the empty graph": 1.0}, _OF_DEGREES)
+    else:
+        guesses = {"release": made[made > 0] if made.any() else made}
+        people = int(np.count_nonzero(made)), int(np.count_nonzero(truth))
+        _tell_verdict(_distances(guesses, truth[truth > 0]), _OF_DEGREES, people)
 
 
 def count_figures(
@@ -258,12 +254,10 @@ def _tell_verdict(
     else:
         better = "hardly" if own < USEFUL_BELOW * baselines[best] else "no"
         tell, verdict = log.warning, f"It is {better} better than {best}, so it is useless."
+    others = ", ".join(f"{error:.3g} for {name}" for name, error in baselines.items())
     tell(
-        f"For you only: the release's error, {measure}, is {own:.3g}. "
-        "The baselines' errors are "
-        + ", ".join(f"{error:.3g} for {name}" for name, error in baselines.items())
-        + f". {verdict} These figures are not private: do not publish them, and do not let them "
-        "choose between draws."
+        f"For you only: the release's error, {measure}, is {own:.3g}. The baselines' errors are "
+        f"{others}. {verdict} {_NOT_PRIVATE}"
     )
 
 
@@ -298,10 +292,7 @@ def tell_statistics_accuracy(released: pd.DataFrame, game: "QuadraticGame", card
             "in 20, and more often if weights were clipped."
         )
     tell = log.warning if useless or missed else log.info
-    tell(
-        f"For you only: {' '.join(parts)} These figures are not private: do not publish them, and "
-        "do not let them choose between draws."
-    )
+    tell(f"For you only: {' '.join(parts)} {_NOT_PRIVATE}")
 
 
 def _statistics_of(actions: np.ndarray) -> dict[str, float]:

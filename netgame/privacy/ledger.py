@@ -210,7 +210,6 @@ def _store(real: Path, state: LedgerState) -> None:
 
 
 def _record_of(state: LedgerState, version: int = _VERSION) -> dict[str, Any]:
-    """The contents of the file."""
     is_gaussian = state.accounting == "gaussian" and version > 1
     spent = {"mu_squared": as_text(state.mu_squared)} if is_gaussian else _texts(state.spent)
     fields: dict[str, Any] = {

@@ -252,6 +252,13 @@ class MissingSettingsError(InputError):
         super().__init__(f"{where} needs {how_to_give(settings, bounds)}.{caution}")
 
 
+def formal_card(mechanism: Mechanism, **fields: Any) -> Card:
+    """A card that promises the mechanism's ε and δ. By default it has the mechanism's bounds."""
+    promise = {"epsilon": mechanism.epsilon, "delta": mechanism.delta or 0.0}
+    own: dict[str, Any] = promise | {"bounds": mechanism.bounds.given()} | fields
+    return Card(mechanism=mechanism.name, formal=True, **own)
+
+
 def require_small_delta(delta: float | None) -> None:
     """Refuse a δ for a new release that is too large to promise anything."""
     if delta is not None and delta > MOST_DELTA:

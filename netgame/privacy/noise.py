@@ -129,8 +129,13 @@ def calibrated_noise(
             "Choose bounds, and a beta, that are neither zero nor extreme."
         )
     if kind == "gaussian":
-        calibration = calibration or "exact"
-        scale = _sigma(epsilon, delta, sensitivity, calibration)
+        require_choice("calibration", calibration := calibration or "exact", _SIGMAS)
+        if not delta:
+            raise InputError(
+                f"Gaussian noise needs a {option('delta')} above 0. Give one well below 1 / the "
+                "number of users, such as 1e-6."
+            )
+        scale = _SIGMAS[calibration](epsilon, delta, sensitivity)
     elif delta or calibration:
         needless = option("delta") if delta else option("calibration")
         raise InputError(f"{needless} does not apply to Laplace noise. Leave it out.")
@@ -150,6 +155,15 @@ def calibrated_noise(
     )
 
 
+def laplace(
+    epsilon: float, sensitivity: float, magnitude: float, sampler: str | None = None
+) -> Noise:
+    """`calibrated_noise` for one stage of a release that needs no δ."""
+    return calibrated_noise(
+        "laplace", epsilon=epsilon, sensitivity=sensitivity, magnitude=magnitude, sampler=sampler
+    )
+
+
 def noise_at_scale(
     kind: str, scale: float, *, magnitude: float, sampler: str | None = None
 ) -> Noise:
@@ -157,16 +171,6 @@ def noise_at_scale(
     return Noise(
         kind=kind, scale=float(scale), magnitude=float(magnitude), sampler=sampler or "grid"
     )
-
-
-def _sigma(epsilon: float, delta: float | None, sensitivity: float, calibration: str) -> float:
-    require_choice("calibration", calibration, _SIGMAS)
-    if not delta:
-        raise InputError(
-            f"Gaussian noise needs a {option('delta')} above 0. Give one well below 1 / the "
-            "number of users, such as 1e-6."
-        )
-    return _SIGMAS[calibration](epsilon, delta, sensitivity)
 
 
 @dataclass(frozen=True)

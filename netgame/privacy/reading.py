@@ -149,8 +149,8 @@ def with_reading(
 def _is_protected(kind: str, mechanism: Mechanism, part: str) -> bool:
     """Whether the release has a guarantee for the "table" or the "graph"."""
     left_open = {"edge": "table", "benefit": "graph"}.get(str(mechanism.unit))
-    has_unit = set(procedure_for(kind, mechanism.name).units) - {"learned"}
-    return bool(has_unit) and mechanism.is_formal and part != left_open
+    has_guarantee = procedure_for(kind, mechanism.name).has_guarantee
+    return has_guarantee and mechanism.is_formal and part != left_open
 
 
 def _guess_refusal(part: str, guessed: tuple[str, ...]) -> str:

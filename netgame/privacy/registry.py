@@ -24,9 +24,22 @@ class Procedure:
     units: Mapping[str, str]  # each with what it protects; none without a guarantee
     counter: str  # the audit's answer: cells, mixing, authors, withheld, cuts, ties, presence, none
     options: tuple[Option, ...] = ()  # its flags, beyond the epsilon and the unit
-    takes: str = "table"  # or "records", with repeats kept; games and graphs come as they are
     output: str = "table"  # or "records", "graph", "totals" or "statistics"
-    keeps: tuple[str, ...] = ()  # columns of records beyond user, item and value: "time", …
+
+    @property
+    def takes(self) -> str:
+        """How a table comes to it: as "records", with repeats kept, or merged into a "table"."""
+        return "records" if self.output in ("records", "totals") else "table"
+
+    @property
+    def keeps_times(self) -> bool:
+        """Whether it is given the records' times."""
+        return TIME_STEP in self.options
+
+    @property
+    def has_guarantee(self) -> bool:
+        """Whether any of its units gives one."""
+        return bool(self.units.keys() - _LEARNED)
 
     @property
     def sums_people(self) -> bool:
@@ -43,7 +56,7 @@ class Procedure:
 
     def reads_times(self, time_step: str | None) -> bool:
         """Whether times are read. Otherwise nothing in their column can bear on the release."""
-        return "time" in self.keeps and (self.output == "totals" or time_step is not None)
+        return self.keeps_times and (self.output == "totals" or time_step is not None)
 
 
 DELTA = Option("delta", float, "The delta of (epsilon, delta)-DP, for Gaussian noise.")
@@ -175,7 +188,6 @@ PROCEDURES = [
         {"author": "who made each record"},
         "authors",
         (_MAX_RECORDS,),
-        takes="records",
         output="records",
     ),
     Procedure(
@@ -185,9 +197,7 @@ PROCEDURES = [
         _PERSON,
         "presence",
         (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *_DAYS, _TIME_ZONE),
-        takes="records",
         output="records",
-        keeps=("time",),
     ),
     Procedure(
         "actions",
@@ -196,9 +206,7 @@ PROCEDURES = [
         _PERSON,
         "presence",
         (DELTA, _VALUE_MIN, _VALUE_MAX, TIME_STEP, *BY_KEYS, _TIME_ZONE),
-        takes="records",
         output="totals",
-        keeps=("time",),
     ),
     Procedure(
         "actions",
@@ -207,9 +215,7 @@ PROCEDURES = [
         {},
         "withheld",
         (Option("truth", Path, "The true ties."), TIME_STEP),
-        takes="records",
         output="records",
-        keeps=("time",),
     ),
     Procedure(
         "actions",
@@ -218,9 +224,7 @@ PROCEDURES = [
         {},
         "cuts",
         (*_TRIMS, TIME_STEP),
-        takes="records",
         output="records",
-        keeps=("time",),
     ),
     Procedure("graph", "edgerand", f"{_IN}.graphs:EdgeRand", _EDGE, "ties", output="graph"),
     Procedure(

@@ -27,7 +27,6 @@ from netgame.privacy.accuracy import (
     tell_accuracy,
     tell_count_accuracy,
     tell_degree_accuracy,
-    tell_listed_degree_accuracy,
     tell_statistics_accuracy,
 )
 from netgame.privacy.card import Card
@@ -115,84 +114,80 @@ def release(
         >>> ng.release(plays, ng.Totals(epsilon=1, delta=1e-6), items=catalogue).card
         Card(totals: epsilon 1, delta 1e-06, unit person)
     """
-    workers = Workers(as_executor(executor), lambda: nullcontext(notebook_progress))
-    facts = ItemTable.given(item_table, item_group, items)
-    how: dict[str, Any] = {"items": items, "item_table": facts, "ids_are_public": ids_are_public}
-    how |= {"ledger": ledger, "label": label, "pseudonyms": pseudonyms}
+    terms = Terms(
+        mechanism=mechanism,
+        users=users,
+        items=items,
+        item_table=ItemTable.given(item_table, item_group, items),
+        ids_are_public=ids_are_public,
+        ledger=ledger,
+        label=label,
+        pseudonyms=pseudonyms,
+        reuse_key=reuse_key,
+        workers=Workers(as_executor(executor), lambda: nullcontext(notebook_progress)),
+    )
     given: Any = data
     if is_path(given):
-        how["items"] = given_list(items, "item")  # as they are gone through twice
-        check = partial(refuse_early, mechanism=mechanism, **how)
-        given = read_table_file(given, mechanism, facts, reading or {}, check)
+        terms = replace(terms, items=given_list(items, "item"))  # as they are gone through twice
+        check = partial(refuse_early, terms=terms)
+        given = read_table_file(given, mechanism, terms.item_table, reading or {}, check)
     elif reading is not None:
         raise InputError("reading applies only to a path. Leave it out.")
-    return make_release(given, mechanism, users=users, reuse_key=reuse_key, workers=workers, **how)
+    return make_release(given, terms)
 
 
-def refuse_early(
-    stand_in: Records,
-    mechanism: Mechanism,
-    *,
-    items: Iterable[Hashable] | None,
-    item_table: ItemTable | None,
-    ids_are_public: bool,
-    ledger: Ledger | None,
-    label: str | None,
-    pseudonyms: bool,
-    output: Output | None = None,
-) -> None:
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """All that is asked of a release but its input. Most are the arguments of `release`."""
+
+    mechanism: Mechanism
+    users: Iterable[Hashable] | None = None
+    items: Iterable[Hashable] | None = None
+    item_table: ItemTable | None = None
+    ids_are_public: bool = False
+    ledger: Ledger | None = None
+    label: str | None = None
+    pseudonyms: bool = False
+    reuse_key: PathLike | pd.Series | None = None
+    workers: Workers = field(default_factory=Workers)
+    output: Output | None = None
+    # Called before a formal release that looks like a waste. It may raise to stop it.
+    confirm: Callable[[], None] | None = None
+
+
+def refuse_early(stand_in: Records, terms: Terms) -> None:
     """The refusals of `make_release` that need only the table's columns, and none of its records.
 
     Reading a large table takes minutes. All of these checks are made again afterwards.
     """
+    ledger, label = terms.ledger, terms.label
     with quietly(logging.ERROR):
-        request = _checked_request(
-            stand_in, mechanism, None, items, ids_are_public, ledger, label, item_table
-        )
-        plan = request.plan(mechanism)
+        request = _checked_request(stand_in, replace(terms, users=None))
+        plan = request.plan(terms.mechanism)
         request.prepare(plan)
     require_small_delta(plan.card.delta)
-    if pseudonyms:
+    if terms.pseudonyms:
         with_pseudonyms(plan.card, is_reused=False)
     if ledger and label and any(entry.label == label for entry in ledger.read().charges):
         return  # a rerun needs neither budget nor an empty folder
-    if output is not None:
-        output.check(plan.card)
+    if terms.output is not None:
+        terms.output.check(plan.card)
     if ledger is not None:
         ledger.check(plan.card)
 
 
-def make_release(
-    data: "TableLike | GraphLike | QuadraticGame | GameFiles | SplitRecords",
-    mechanism: Mechanism,
-    *,
-    users: Iterable[Hashable] | None = None,
-    items: Iterable[Hashable] | None = None,
-    item_table: ItemTable | None = None,
-    ids_are_public: bool = False,
-    ledger: Ledger | None = None,
-    label: str | None = None,
-    pseudonyms: bool = False,
-    reuse_key: PathLike | pd.Series | None = None,
-    workers: Workers | None = None,
-    output: Output | None = None,
-    confirm: Callable[[], None] | None = None,
-) -> Release:
+def make_release(data: Any, terms: Terms) -> Release:
     """Check, prepare, draw, reserve room, charge and, given an `output`, write.
 
     All that can fail or take long comes before the charge, so that stopping costs no budget.
     Nothing that was drawn is returned, or reaches a disk, until after it.
-
-    `confirm` is called before a formal release that looks like a waste, and may raise to stop it.
-    The other arguments are those of `release`.
     """
-    request = _checked_request(
-        data, mechanism, users, items, ids_are_public, ledger, label, item_table
-    )
-    if workers and workers.executor:
+    request = _checked_request(data, terms)
+    mechanism, ledger, label, output = terms.mechanism, terms.ledger, terms.label, terms.output
+    if terms.workers.executor:
         require_sums(request.facts.input, mechanism.name)
-    old_key = None if reuse_key is None else given_key(reuse_key)
-    pseudonyms = pseudonyms or old_key is not None
+    old_key = None if terms.reuse_key is None else given_key(terms.reuse_key)
+    pseudonyms = terms.pseudonyms or old_key is not None
     # The ledger, if a rerun is to find the release by it, and whatever the working folder is then.
     keeper = Ledger(ledger.path.absolute()) if ledger and label else None
     if output is not None:
@@ -202,7 +197,7 @@ def make_release(
         origin, is_lost = None, False
         if keeper and label:
             turn.enter_context(one_at_a_time(keeper, label))
-            with (workers or Workers()).progress() as progress:
+            with terms.workers.progress() as progress:
                 progress(_FINGERPRINT, 0, 1)
                 origin = origin_of(label, request, mechanism, pseudonyms, old_key)
                 progress(_FINGERPRINT, 1, 1)
@@ -212,10 +207,10 @@ def make_release(
             is_lost = bool(earlier)
         if output is not None:
             output.check(request.plan(mechanism).card)
-        prepared = _prepare(request, mechanism, ledger, confirm, is_lost, workers)
+        prepared = _prepare(request, terms, is_lost)
         if pseudonyms:
             prepared = prepared.renaming(request.users, old_key)
-        made = _paid(prepared, ledger, lambda card: _charge(ledger, card, label, origin), output)
+        made = _paid(prepared, ledger, partial(_charge, terms, origin), output)
     _tell_owner(made, prepared, request)
     return replace(made, _ledger=keeper)
 
@@ -226,7 +221,6 @@ def _paid(
     charge: Callable[[Card], None],
     output: Output | None,
 ) -> Release:
-    """Draw, reserve room, charge and write."""
     if output is None:
         made = sealed(prepared.drawn(ledger))
         charge(made.card)
@@ -242,25 +236,17 @@ def _paid(
         return output.write(made, scratch)
 
 
-def drawn_release(
-    data: GraphLike,
-    mechanism: Mechanism,
-    *,
-    users: Iterable[Hashable] | None,
-    ids_are_public: bool,
-    ledger: Ledger | None,
-    label: str | None,
-) -> tuple[Release, Callable[[], None]]:
+def drawn_release(data: GraphLike, terms: Terms) -> tuple[Release, Callable[[], None]]:
     """`make_release` of a graph up to the draw, and the call that pays for it.
 
     It is for long work on the draw, such as training. Nothing may be shown before that call.
     """
-    request = _checked_request(data, mechanism, users, None, ids_are_public, ledger, label)
-    prepared = _prepare(request, mechanism, ledger)
-    made = prepared.drawn(ledger)
+    request = _checked_request(data, terms)
+    prepared = _prepare(request, terms, is_paid_twice=False)
+    made = prepared.drawn(terms.ledger)
 
     def charge() -> None:
-        _charge(ledger, made.card, label)
+        _charge(terms, None, made.card)
         _tell_owner(made, prepared, request)
 
     return made, charge
@@ -297,37 +283,22 @@ class _Prepared:
         return Release(data, card, self.key)
 
 
-def _checked_request(
-    data: Any,
-    mechanism: Mechanism,
-    users: Iterable[Hashable] | None,
-    items: Iterable[Hashable] | None,
-    ids_are_public: bool,
-    ledger: Ledger | None,
-    label: str | None,
-    item_table: ItemTable | None = None,
-) -> Request:
-    """Refuse faulty arguments, and put the input beside its id lists."""
-    check_label(label, ledger is not None)
+def _checked_request(data: Any, terms: Terms) -> Request:
+    mechanism, ledger = terms.mechanism, terms.ledger
+    check_label(terms.label, ledger is not None)
     if not isinstance(mechanism, Mechanism):
         raise InputError(f"{mechanism!r} is no mechanism. Pass settings such as netgame.Direct(…).")
     if isinstance(ledger, str | os.PathLike):
         raise InputError(f"The ledger is a path. Give netgame.Ledger({os.fspath(ledger)!r}).")
-    refuse_own_column(data, users=users, items=items)
+    refuse_own_column(data, users=terms.users, items=terms.items)
     if not isinstance(data, GameFiles | SplitRecords):
-        data = given_input(data, mechanism, item_table)
-    return Request.of(data, users, items, ids_are_public, item_table)
+        data = given_input(data, mechanism, terms.item_table)
+    return Request.of(data, terms.users, terms.items, terms.ids_are_public, terms.item_table)
 
 
-def _prepare(
-    request: Request,
-    mechanism: Mechanism,
-    ledger: Ledger | None,
-    confirm: Callable[[], None] | None = None,
-    is_paid_twice: bool = False,
-    workers: Workers | None = None,
-) -> _Prepared:
+def _prepare(request: Request, terms: Terms, is_paid_twice: bool) -> _Prepared:
     """Raise every refusal of the settings, the ledger and the data."""
+    mechanism, ledger, confirm = terms.mechanism, terms.ledger, terms.confirm
     plan = request.plan(mechanism)
     card = with_reading(plan.card, mechanism, request.as_read)
     require_small_delta(card.delta)
@@ -353,15 +324,13 @@ def _prepare(
     if confirm is not None and card.formal and (plan.drowned or is_paid_twice or not seems_right):
         confirm()
     game = request.listed_game()
-    draw = request.prepare(plan, workers) if game is None else plan.prepare(game)
+    draw = request.prepare(plan, terms.workers) if game is None else plan.prepare(game)
     return _Prepared(card, draw, game)
 
 
-def _charge(
-    ledger: Ledger | None, card: Card, label: str | None, origin: Origin | None = None
-) -> None:
-    if ledger is not None:
-        state = pay(ledger, card, label, origin)
+def _charge(terms: Terms, origin: Origin | None, card: Card) -> None:
+    if (ledger := terms.ledger) is not None:
+        state = pay(ledger, card, terms.label, origin)
         if card.formal:
             log.info(f"Charged {state.charges[-1].cost} to {ledger.path}; {state.remaining} left.")
 
@@ -380,7 +349,7 @@ def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
         elif isinstance(made.data, Graph) and made.card.unit == "person" and ties:
             tell_degree_accuracy(made.data, ties[ties.users.isin(request.users)])
         elif isinstance(made.data, Graph) and made.card.mechanism == "blocks" and ties:
-            tell_listed_degree_accuracy(made.data, graph_on(ties, request.users))
+            tell_degree_accuracy(made.data, graph_on(ties, request.users), same_users=True)
         elif game is not None and isinstance(made.data, pd.DataFrame):
             tell_statistics_accuracy(made.data, game, made.card)
         elif isinstance(prepared.draw, CountsByKeys):
@@ -391,7 +360,6 @@ def _tell_owner(made: Release, prepared: _Prepared, request: Request) -> None:
 
 
 def _tell_size(made: Release) -> None:
-    """Tell the owner what the release holds. An empty one is a warning."""
     released, card = made.data, made.card
     if isinstance(released, Actions):
         count = released.values.size

@@ -262,9 +262,8 @@ class Request:
         procedure = procedure_for(plan.card.input, plan.card.mechanism)
         if procedure.takes == "records":
             records = data if isinstance(data, Records) else data.as_records()
-            times = records.times if "time" in procedure.keeps else None
-            kept = (*procedure.keeps, *plan.columns)
-            extra = {name: records.extra[name] for name in kept if name in records.extra}
+            times = records.times if procedure.keeps_times else None
+            extra = {name: records.extra[name] for name in plan.columns if name in records.extra}
             records = replace(records, times=times, extra=extra)
             listed = records_on(records, self.users, self.items)
             people = People.of(listed, workers=workers) if procedure.sums_people else None
@@ -351,8 +350,8 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
         )
     if mechanism.unit is not None:
         require_choice("unit", mechanism.unit, units)
-    is_formal = set(units) - {"learned"} and mechanism.unit != "learned" and mechanism.tau is None
-    if is_formal and mechanism.unit != "database":
+    may_be_formal = procedure.has_guarantee and mechanism.tau is None
+    if may_be_formal and mechanism.unit not in ("database", "learned"):
         _require_observed(facts, "person" in units)
     hides_presence = "person" in units  # then not even the sizes of the input are public
     if hides_presence:
@@ -368,8 +367,8 @@ def plan_release(mechanism: Mechanism, facts: Facts) -> Plan:
         card = replace(card, id_lists=facts.id_lists).admitting(_SETTINGS)
     if card.formal and facts.item_table is not None:
         card = card.admitting(_ITEM_TABLE)
-    if procedure.keeps and card.formal and not hides_presence and procedure.output == "records":
-        card = card.admitting(f"These columns, where there are any: {', '.join(procedure.keeps)}.")
+    if procedure.keeps_times and card.formal and not hides_presence:
+        card = card.admitting("The records' times, where there are any.")
     if caveat := delta_caveat(card):
         card = card.admitting(caveat)
     if plan.expected_error is not None and card.formal:

@@ -44,9 +44,9 @@ def origin_of(
 
     The label is hashed with the input, so two labels' fingerprints never show that it was the same.
     """
-    given = mechanism.given()
+    given, procedure = mechanism.given(), procedure_for(request.facts.input, mechanism.name)
     truth = given.pop("truth", None)
-    if procedure_for(request.facts.input, mechanism.name).units.keys() == {mechanism.unit}:
+    if procedure.units.keys() == {mechanism.unit}:
         del given["unit"]  # naming the only one changes nothing
     # Defaults are left out, so that a setting which a later netgame adds changes no origin.
     settings = {"mechanism": mechanism.name} | {
@@ -57,7 +57,6 @@ def origin_of(
     switches = {"pseudonyms": pseudonyms, "ids-are-public": request.ids_are_public}
     switches |= {"users": request.has_users, "items": request.has_items}
     settings |= {name: "given" for name, is_given in switches.items() if is_given}
-    procedure = procedure_for(request.facts.input, mechanism.name)
     names_users = request.ids_are_public and not procedure.sums_people
     parts = {
         "table": request.table,

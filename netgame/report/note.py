@@ -50,6 +50,17 @@ _BY_MECHANISM = {
         "Anything about a real user or tie, the largest hubs, triangles or communities. "
         f"{_TOO_FEW}",
     ),
+    "statistics": Purpose(
+        "Three noisy statistics of a game's equilibrium, over all users and games, with 95% "
+        "intervals: total_activity is the sum of the actions, welfare half the sum of their "
+        "squares, and spread their standard deviation.",
+        "Quoting and comparing those three figures, with their intervals.",
+        "Anything about one user, tie or game, or differences that are smaller than the intervals.",
+        "Each user's actions were capped. If a few users act far more than the rest, all three "
+        "values are biased, usually towards zero. The intervals cover that bias as well as the "
+        "noise. They do not cover the bias from cutting any heavier tie down to the card's bound "
+        "on weights.",
+    ),
     "totals": Purpose(
         "Noisy totals with 95% intervals: items' counts and means, and any counts by period. A "
         "count is of people, not of records: someone with ten records of an item counts once. "
@@ -87,16 +98,6 @@ _BY_MECHANISM = {
 }
 _ASK_FOR_STATISTICS = (
     "For total activity and welfare with intervals, ask the owner for a release of statistics."
-)
-_STATISTICS = Purpose(
-    "Three noisy statistics of a game's equilibrium, over all users and games, with 95% intervals: "
-    "total_activity is the sum of the actions, welfare half the sum of their squares, and spread "
-    "their standard deviation.",
-    "Quoting and comparing those three figures, with their intervals.",
-    "Anything about one user, tie or game, or differences that are smaller than the intervals.",
-    "Each user's actions were capped. If a few users act far more than the rest, all three values "
-    "are biased, usually towards zero. The intervals cover that bias as well as the noise. They do "
-    "not cover the bias from cutting any heavier tie down to the card's bound on weights.",
 )
 _NOISY_ACTIONS = Purpose(
     "A game's equilibrium, with independent noise on every action.",
@@ -178,12 +179,15 @@ def recipient_note(card: Mapping[str, Any]) -> str:
 
 def purpose_of(card: Mapping[str, Any]) -> Purpose:
     """What the release with this card's record holds, and what it is meant for."""
-    procedure = offered(card["input"]).get(card["mechanism"])
-    fallback = _BY_OUTPUT.get(procedure.output, _ANY_OTHER) if procedure else _ANY_OTHER
-    purpose = _BY_MECHANISM.get(card["mechanism"], fallback)
-    purpose = _purpose_of_game(card) or _BY_MECHANISM.get(
-        f"{card['input']} {card['mechanism']}", purpose
-    )
+    name, procedure = card["mechanism"], offered(card["input"]).get(card["mechanism"])
+    if card["input"] == "game" and name == "direct":
+        purpose = _DENOISED_ACTIONS if card["parameters"].get("denoised") else _NOISY_ACTIONS
+    elif card["input"] == "game" and name == "indirect":
+        is_idm = not card["formal"] or "weight_scale" in card["parameters"]
+        purpose = _PERTURBED_GAME if is_idm else _ESTIMATED_GAME
+    else:
+        purpose = _BY_OUTPUT.get(procedure.output if procedure else "", _ANY_OTHER)
+        purpose = _BY_MECHANISM.get(f"{card['input']} {name}", _BY_MECHANISM.get(name, purpose))
     if "by" in (settings := card.get("settings") or {}):
         purpose = _purpose_of_counts(settings)
     elif card["mechanism"] == "synthetic":
@@ -218,7 +222,6 @@ def _purpose_of_made_up_users(plain: Purpose, settings: Mapping[str, str]) -> Pu
 
 
 def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
-    """For counts by keys."""
     keys = settings["by"].split(",")
     holds = f"Noisy counts of {settings['count']} by {', '.join(keys)}, with 95% intervals."
     if "week" in keys:
@@ -242,18 +245,6 @@ def _purpose_of_counts(settings: Mapping[str, str]) -> Purpose:
     return Purpose(
         holds, "Comparing the larger counts, and following them over time.", not_for, sums
     )
-
-
-def _purpose_of_game(card: Mapping[str, Any]) -> Purpose | None:
-    """For the mechanisms that release a game's real users, or figures about them."""
-    if card["input"] != "game":
-        return None
-    if card["mechanism"] == "direct":
-        return _DENOISED_ACTIONS if card["parameters"].get("denoised") else _NOISY_ACTIONS
-    if card["mechanism"] == "indirect":
-        is_idm = not card["formal"] or "weight_scale" in card["parameters"]
-        return _PERTURBED_GAME if is_idm else _ESTIMATED_GAME
-    return _STATISTICS if card["mechanism"] == "statistics" else None
 
 
 def guarantee_in_words(card: Mapping[str, Any]) -> str:

@@ -20,7 +20,7 @@ from netgame.privacy.ledger import Ledger
 from netgame.privacy.mechanism import Plan
 from netgame.privacy.mechanisms.dm import Direct
 from netgame.privacy.publish import Output, read_card, verify_release
-from netgame.privacy.release import make_release
+from netgame.privacy.release import Terms, make_release
 from netgame.privacy.request import Request
 
 CARD = Card(
@@ -48,14 +48,14 @@ from pathlib import Path
 import numpy as np
 import netgame as ng
 from netgame.privacy.publish import Output
-from netgame.privacy.release import make_release
+from netgame.privacy.release import Terms, make_release
 
 stars = ng.Bounds(value_min=0, value_max=1)
 sharp = ng.Direct(unit="entry", epsilon=500, noise="laplace", bounds=stars)
 
 def publish(folder, ledger):
     output = Output(folder, "npy")
-    make_release(np.ones((3, 2)), sharp, ids_are_public=True, ledger=ledger, output=output)
+    make_release(np.ones((3, 2)), Terms(sharp, ids_are_public=True, ledger=ledger, output=output))
 
 def may_change_files(event, arguments):
     if event == "open":
@@ -97,7 +97,7 @@ def publish(card, draw, folder, format="csv", **more):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Request, "plan", lambda *_: Plan(card, lambda _: draw))
         patch.setattr(Request, "prepare", lambda *_: draw)
-        return make_release(TABLE, Direct(), output=Output(folder, format), **more).card
+        return make_release(TABLE, Terms(Direct(), output=Output(folder, format), **more)).card
 
 
 def never():

@@ -11,6 +11,7 @@ import netgame as ng
 from netgame.privacy import release as releasing
 from netgame.privacy.id_lists import ItemTable
 from netgame.privacy.publish import Output
+from netgame.privacy.release import Terms
 from netgame.privacy.request import Request
 from netgame.privacy.reruns import origin_of, row_sum
 
@@ -32,7 +33,9 @@ def book(netgame, monkeypatch):
 def run(out, rows=ROWS, label="May", epsilon=9, format="csv", **more):
     more = {"users": USERS, "items": ITEMS, "ledger": ng.Ledger("b.json"), "label": label} | more
     output = out and Output(out, format)
-    return releasing.make_release(table(rows), ng.Reassign(epsilon=epsilon), output=output, **more)
+    return releasing.make_release(
+        table(rows), Terms(ng.Reassign(epsilon=epsilon), output=output, **more)
+    )
 
 
 def files(folder):
@@ -261,7 +264,8 @@ def test_the_owner_is_asked_before_the_last_delta_strands_epsilon(netgame, caplo
     def month():
         totals = ng.Totals(epsilon=9, delta=1e-6)
         releasing.make_release(
-            table(), totals, ledger=book, confirm=lambda: asked.append(len(book.read().charges))
+            table(),
+            Terms(totals, ledger=book, confirm=lambda: asked.append(len(book.read().charges))),
         )
 
     month()

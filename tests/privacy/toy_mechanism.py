@@ -15,7 +15,6 @@ THIN = Procedure(
     {"record": "nothing"},
     "authors",
     (Option("share", float, "Of the records, to keep."),),
-    takes="records",
     output="records",
 )
 

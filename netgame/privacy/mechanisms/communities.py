@@ -24,7 +24,7 @@ from netgame.privacy.mechanisms.graph_models import (
     likely_degrees,
     noisy_counts,
 )
-from netgame.privacy.noise import Noise, calibrated_noise
+from netgame.privacy.noise import Noise, laplace
 from netgame.privacy.sampler import Entropy, random_words
 
 _TOTAL_SHARE, _PASS_SHARE, _COUNT_SHARE = 0.01, 0.465, 0.05  # of ε; the first two are spent twice
@@ -55,20 +55,10 @@ class CommunityNoise:
         """A tie moves one number of each stage, by 1."""
         most_ties = min(math.comb(users, 2), MOST_TIES)
         whole = epsilon * (1 - 1e-12)  # so that rounding cannot take the sum past ε
-
-        def noise(share: float, magnitude: float) -> Noise:
-            return calibrated_noise(
-                "laplace",
-                epsilon=share * whole,
-                sensitivity=1.0,
-                magnitude=magnitude,
-                sampler=sampler,
-            )
-
         return cls(
-            noise(_TOTAL_SHARE, most_ties),
-            noise(_PASS_SHARE, users),
-            noise(_COUNT_SHARE, most_ties),
+            laplace(_TOTAL_SHARE * whole, 1.0, most_ties, sampler),
+            laplace(_PASS_SHARE * whole, 1.0, users, sampler),
+            laplace(_COUNT_SHARE * whole, 1.0, most_ties, sampler),
             BlockNoise.calibrated((1 - _TOTAL_SHARE) * whole, users, sampler),
             BlockNoise.calibrated((_PASS_SHARE + _COUNT_SHARE) * whole, users, sampler),
             epsilon,

@@ -16,7 +16,7 @@ from scipy import sparse, special
 
 from netgame.data.arrays import entry_rows, with_data
 from netgame.privacy.calibration import least_float
-from netgame.privacy.mechanisms.measurements import Stages, cut
+from netgame.privacy.mechanisms.measurements import Stages, binned, cut
 from netgame.privacy.people import Rows
 
 # With fewer people for each 1 of noise, or of a threshold, hardly a count stands out.
@@ -168,16 +168,12 @@ def count_weights(rows: sparse.csr_array, limit: float) -> np.ndarray:
 
 def peak_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
     """How many people have up to each of `tops` records in their fullest cell."""
-    return _histogram(_peaks(rows), tops)
+    return binned(_peaks(rows), tops)
 
 
 def squared_length_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
     """Likewise for the squared lengths of their rows."""
-    return _histogram(_squared_lengths(rows), tops)
-
-
-def _histogram(sizes: np.ndarray, tops: np.ndarray) -> np.ndarray:
-    return np.bincount(np.searchsorted(tops[:-1], sizes[sizes > 0]), minlength=len(tops))
+    return binned(_squared_lengths(rows), tops)
 
 
 def _capped(rows: sparse.csr_array, most: float) -> sparse.csr_array:

@@ -29,7 +29,7 @@ from netgame.options import option
 from netgame.privacy.accuracy import TypicalGame
 from netgame.privacy.calibration import gaussian_epsilon, round_up
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan, formal_card
 from netgame.privacy.mechanisms.domain import Domain, bounded_equilibrium, may_refuse
 from netgame.privacy.mechanisms.shrinkage import denoised
 from netgame.privacy.noise import Noise, calibrated_noise, noise_at_scale
@@ -321,9 +321,8 @@ def _plan_game_by_tau(direct: Direct, facts: Facts) -> Plan:
 
 
 def _parameters(direct: Direct, facts: Facts) -> dict[str, float]:
-    """For the card: β if it is public, and whether the actions are denoised."""
     parameters: dict[str, float] = {}
-    if facts.beta is not None and facts.origin not in FROM_BEHAVIOUR:
+    if facts.beta is not None and facts.origin not in FROM_BEHAVIOUR:  # then it is public
         parameters["beta"] = facts.beta
     if direct.denoise:
         parameters["denoised"] = 1
@@ -522,16 +521,7 @@ def _tau_noise(direct: Direct, largest: float, magnitude: float) -> Noise:
 
 
 def _formal_card(direct: Direct, noise: Noise, **fields: Any) -> Card:
-    return Card(
-        mechanism=direct.name,
-        formal=True,
-        unit=direct.unit,
-        epsilon=direct.epsilon,
-        delta=direct.delta or 0.0,
-        bounds=direct.bounds.given(),
-        **noise.card_fields(),
-        **fields,
-    )
+    return formal_card(direct, unit=direct.unit, **noise.card_fields(), **fields)
 
 
 def _empirical_card(direct: Direct, **fields: Any) -> Card:

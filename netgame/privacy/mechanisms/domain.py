@@ -113,9 +113,9 @@ def bounded_equilibrium(game: QuadraticGame, bounds: Bounds, domain: Domain, uni
     """The equilibrium of the clipped game, within `domain.solver_error` of the exact one."""
     from netgame.game.solve import solve_game  # JAX, which a table's release does without
 
-    weights = _clipped_weights(game.graph.weights, bounds.weight)
+    weights = clipped_weights(game.graph.weights, bounds.weight)
     if may_refuse(unit, bounds):
-        coupling = _admitted(weights, abs(game.beta), bounds.degree, domain.rho)
+        coupling = admitted(weights, abs(game.beta), bounds.degree, domain.rho)
     else:
         coupling, shortfall = _rescaled(weights, abs(game.beta), bounds.degree, domain.rho)
         if shortfall > SCALING_ERROR and unit not in ("database", "benefit"):
@@ -164,18 +164,25 @@ def _certifies(matrix: sparse.csr_array, vector: np.ndarray, limit: float) -> bo
     return bool(positive and ((matrix @ vector) / vector * margin <= limit).all())
 
 
-def _admitted(
+def admitted(
     weights: sparse.csr_array, strength: float, degree: float | None, rho: float
 ) -> sparse.csr_array:
-    """|β|G, unless the graph is outside the domain."""
-    if degree is not None and _largest_degree(weights) > degree * (1 + SLACK / 2):
-        raise _outside(f"Some user's weights add up to more than {option('degree_max')}")
+    """|β|G, unless the graph is outside the domain. It is never scaled down."""
     overflows = math.isinf(strength * float(weights.data.max(initial=0)))
-    if overflows or not radius_is_within(strength * weights, rho):
-        raise _outside(
-            f"|beta| × the graph's spectral radius cannot be shown to be within {option('rho_max')}"
-        )
-    return strength * weights
+    if degree is not None and _largest_degree(weights) > degree * (1 + SLACK / 2):
+        cause = f"Some user's weights add up to more than {option('degree_max')}"
+    elif overflows or not radius_is_within(strength * weights, rho):
+        cause = "|beta| × the graph's spectral radius cannot be shown to be within "
+        cause += option("rho_max")
+    else:
+        return strength * weights
+    scaling = f", or leave out {option('degree_max')}, so that the graph is scaled to fit"
+    raise InputError(
+        f"{cause}, so the guarantee does not cover this game. Use {mechanism_option('indirect')}, "
+        f"which refuses no graph{scaling if degree else ''}. A beta or a bound that is adjusted "
+        "until the game passes is no longer public: it reveals something about the graph that "
+        "epsilon does not count."
+    )
 
 
 def _rescaled(
@@ -207,11 +214,20 @@ def _largest_degree(weights: sparse.csr_array) -> float:
     return float(degrees.max()) * (1 + _rounding(int(np.diff(weights.indptr).max())))
 
 
-def _clipped_weights(weights: sparse.csr_array, bound: float | None) -> sparse.csr_array:
+def clipped(values: np.ndarray, low: float, high: float, name: str) -> np.ndarray:
+    """The values within these limits. The owner is told how many that changed."""
+    if count := np.count_nonzero((values < low) | (values > high)):
+        log.warning(f"Clipped {count:,} of {values.size:,} {name} to between {low:g} and {high:g}.")
+        return np.clip(values, low, high)
+    return values
+
+
+def clipped_weights(weights: sparse.csr_array, bound: float | None) -> sparse.csr_array:
+    """The same for a graph's symmetric weights, if they have a bound."""
     if bound is None:
         return weights
     if count := np.count_nonzero(weights.data > bound) // 2:
-        log.warning(f"Clipped {count:,} weights to their bound of {bound:g}.")
+        log.warning(f"Clipped {count:,} tie weights to their bound of {bound:g}.")
     return with_data(weights, np.minimum(weights.data, bound))
 
 
@@ -246,14 +262,4 @@ def _inaccurate() -> InputError:
         "The equilibrium could not be solved as accurately as the guarantee needs, so nothing "
         "is released. This happens when |beta| × spectral radius is very close to 1. "
         f"Use {mechanism_option('indirect')}."
-    )
-
-
-def _outside(cause: str) -> InputError:
-    return InputError(
-        f"{cause}, so the guarantee does not cover this game. Use "
-        f"{mechanism_option('indirect')}, which refuses no graph, or leave out "
-        f"{option('degree_max')}, so that the graph is scaled to fit. A beta or a bound that is "
-        "adjusted until the game passes is no longer public: it reveals something about the graph "
-        "that epsilon does not count."
     )

@@ -13,16 +13,23 @@ import numpy as np
 
 from netgame.data.arrays import with_data
 from netgame.data.table import Actions
-from netgame.feedback import log
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
 from netgame.options import option
 from netgame.privacy.accuracy import TypicalGame
-from netgame.privacy.card import Card
-from netgame.privacy.mechanism import LARGEST_BOUND, Bounds, Draw, Facts, Plan
+from netgame.privacy.mechanism import (
+    LARGEST_BOUND,
+    Bounds,
+    Draw,
+    Facts,
+    Mechanism,
+    Plan,
+    formal_card,
+)
+from netgame.privacy.mechanisms.domain import clipped, clipped_weights
 from netgame.privacy.mechanisms.graph_models import BlockNoise, ExpectedGraph, PairNoise, on_steps
 from netgame.privacy.mechanisms.shrinkage import shrunk_means, shrunk_rest
-from netgame.privacy.noise import Noise, Response, calibrated_noise
+from netgame.privacy.noise import Noise, Response, laplace
 from netgame.privacy.sampler import Entropy, system_entropy
 
 _PAIRS_FROM, _MOST_PAIR_USERS = 4.3, 100_000  # ε, and users
@@ -70,11 +77,10 @@ CLAIMS: dict[str, dict[str, Any]] = {
 }
 
 
-def plan_estimated_game(
-    unit: str, epsilon: float, bounds: Bounds, sampler: str | None, facts: Facts
-) -> Plan:
+def plan_estimated_game(mechanism: Mechanism, sampler: str | None, facts: Facts) -> Plan:
     """Neighbours differ in a tie or in a benefit, never in both, so each part gets all of ε."""
-    assert facts.items
+    unit, epsilon, bounds = mechanism.unit, mechanism.epsilon, mechanism.bounds
+    assert unit and epsilon and facts.items
     on_ties = on_benefits = None
     if unit != "benefit":
         on_ties = _tie_noise(epsilon, bounds, sampler, facts)
@@ -85,13 +91,10 @@ def plan_estimated_game(
     fields: dict[str, Any] = {"parameters": {} if facts.beta is None else {"beta": facts.beta}}
     for own in (noise.card_fields() for noise in (on_ties, on_benefits) if noise):
         fields = own | {"parameters": fields["parameters"] | own["parameters"]}
-    card = Card(
+    card = formal_card(
+        mechanism,
         input="game",
-        mechanism="indirect",
-        formal=True,
         unit=unit,
-        epsilon=epsilon,
-        delta=0.0,
         person_epsilon=epsilon * (facts.items + facts.users - 1) if unit == "coordinate" else None,
         bounds=bounds.given(),
         transform=facts.transform,
@@ -108,7 +111,7 @@ def plan_estimated_game(
         )
         (low, high), weights = _interval(bounds), game.graph.weights
         heaviest = bounds.weight or float(weights.data.max(initial=0)) or 1.0  # unprotected if so
-        shares = _tie_shares(weights.data, heaviest)
+        shares = clipped_weights(weights, heaviest).data / heaviest
         weights = with_data(weights, on_steps(shares) if type(on_ties) is BlockNoise else shares)
         values = clipped(game.benefits.to_numpy(), low, high, "benefits")
         if on_benefits:
@@ -148,9 +151,7 @@ class BenefitNoise:
     def calibrated(cls, epsilon: float, users: int, sampler: str | None) -> "BenefitNoise":
         """A benefit is in one sum, and in one report."""
         share = min(_MOST_SHARE, _SUM_USERS / users / epsilon)
-        on_sums = calibrated_noise(
-            "laplace", epsilon=share * epsilon, sensitivity=1.0, magnitude=users, sampler=sampler
-        )
+        on_sums = laplace(share * epsilon, 1.0, users, sampler)
         # The shares fall just short of the whole, so that rounding cannot take their sum past it.
         return cls(on_sums, Response.calibrated((1 - share - 1e-12) * epsilon))
 
@@ -182,14 +183,6 @@ class BenefitNoise:
         return max(float(response.variance(np.clip(squares, 0, 0.25), rounding)), _LEAST_VARIANCE)
 
 
-def clipped(values: np.ndarray, low: float, high: float, name: str) -> np.ndarray:
-    """The values within these limits. The owner is told how many that changed."""
-    if count := np.count_nonzero((values < low) | (values > high)):
-        log.warning(f"Clipped {count:,} of {values.size:,} {name} to between {low:g} and {high:g}.")
-        return np.clip(values, low, high)
-    return values
-
-
 def _tie_noise(
     epsilon: float, bounds: Bounds, sampler: str | None, facts: Facts
 ) -> BlockNoise | PairNoise:
@@ -218,12 +211,6 @@ def _largest_radius(bounds: Bounds, facts: Facts) -> float:
 def _interval(bounds: Bounds) -> tuple[float, float]:
     high = bounds.benefit or LARGEST_BOUND  # without a bound, only what could overflow is cut
     return -high if bounds.benefit_min is None else bounds.benefit_min, high
-
-
-def _tie_shares(weights: np.ndarray, bound: float) -> np.ndarray:
-    if count := np.count_nonzero(weights > bound) // 2:
-        log.warning(f"Clipped {count:,} tie weights to their bound of {bound:g}.")
-    return np.asarray(np.minimum(weights, bound) / bound)
 
 
 def _forecast(

@@ -1,9 +1,22 @@
 """Small steps from noisy counts to made-up records. They see nothing private."""
 
 import numpy as np
+import pandas as pd
+
+from netgame.privacy.sampler import Entropy, random_words
 
 _HALVINGS, _RAKINGS = 40, 30
 _AT_ONCE = 1 << 20
+
+
+def generator(entropy: Entropy) -> np.random.Generator:
+    """For what is made up from noisy numbers. No guarantee rests on it."""
+    return np.random.default_rng(random_words(4, entropy))
+
+
+def made_up_names(count: int) -> pd.Index:
+    """The ids of so many made-up users."""
+    return pd.Index([f"made-up-{number}" for number in range(count)], dtype=object)
 
 
 def blocks(length: int) -> list[slice]:

@@ -20,7 +20,7 @@ from scipy.sparse.linalg import LinearOperator
 from netgame.game import conjugate
 from netgame.game.game import largest_eigenvalue
 from netgame.limits import row_blocks
-from netgame.privacy.noise import MOST_LEVELS, Noise, Response, calibrated_noise
+from netgame.privacy.noise import MOST_LEVELS, Noise, Response, laplace
 from netgame.privacy.sampler import Entropy
 
 _SUM_STEP = 2.0**-20  # sums of up to 2³³ multiples of it, each at most 1, are exact in float64
@@ -173,22 +173,12 @@ class BlockNoise:
         cls, epsilon: float, users: int, sampler: str | None, *, two_rounds: bool = False
     ) -> "BlockNoise":
         """A tie is in two users' degrees, and in one count."""
-
-        def noise(share: float, sensitivity: float, magnitude: float) -> Noise:
-            return calibrated_noise(
-                "laplace",
-                epsilon=share * epsilon,
-                sensitivity=sensitivity,
-                magnitude=magnitude,
-                sampler=sampler,
-            )
-
         first, second = _TWO_ROUNDS if two_rounds else _ONE_ROUND
         rest = 1 - first - second - 1e-12  # so that rounding cannot take the sum past ε
         return cls(
-            noise(first, 2.0, users),
-            noise(second, 2.0, users) if second else None,
-            noise(rest, 1.0, min(math.comb(users, 2), MOST_TIES)),
+            laplace(first * epsilon, 2.0, users, sampler),
+            laplace(second * epsilon, 2.0, users, sampler) if second else None,
+            laplace(rest * epsilon, 1.0, min(math.comb(users, 2), MOST_TIES), sampler),
         )
 
     def card_fields(self) -> dict[str, Any]:

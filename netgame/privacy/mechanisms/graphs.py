@@ -16,18 +16,13 @@ from netgame.errors import InputError
 from netgame.limits import require_memory, row_blocks
 from netgame.privacy.calibration import replacement_probability
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanism import Draw, Facts, Mechanism, Plan, formal_card
 from netgame.privacy.mechanisms.communities import CommunityNoise
+from netgame.privacy.mechanisms.fitting import generator
 from netgame.privacy.mechanisms.graph_models import BlockModel
-from netgame.privacy.noise import calibrated_noise
+from netgame.privacy.noise import laplace
 from netgame.privacy.registry import mechanism_option
-from netgame.privacy.sampler import (
-    Entropy,
-    bernoulli,
-    random_words,
-    system_entropy,
-    uniform_integers,
-)
+from netgame.privacy.sampler import Entropy, bernoulli, system_entropy, uniform_integers
 
 _COUNT_SHARE = 0.01  # of LapGraph's epsilon
 _BYTES_PER_TIE = 250
@@ -104,9 +99,8 @@ class LapGraph(Mechanism):
         epsilon, pairs = self.given()["epsilon"], _pair_count(facts)
         # The shares fall just short of the whole, so that rounding cannot take their sum past it.
         for_count, for_pairs = epsilon * _COUNT_SHARE, epsilon * (1 - _COUNT_SHARE - 1e-12)
-        laplace = partial(calibrated_noise, "laplace", sensitivity=1.0, sampler=self.sampler)
-        count_noise = laplace(epsilon=for_count, magnitude=float(pairs))
-        noise = laplace(epsilon=for_pairs, magnitude=1.0)
+        count_noise = laplace(for_count, 1.0, pairs, self.sampler)
+        noise = laplace(for_pairs, 1.0, 1.0, self.sampler)
         require_memory(
             _BYTES_PER_TIE * min(pairs, 10 * count_noise.scale),
             "Holding the false ties that the noisy count may ask for",
@@ -180,18 +174,15 @@ class Blocks(Mechanism):
 
 
 def _edge_card(mechanism: Mechanism, **fields: Any) -> Card:
-    return Card(
+    return formal_card(
+        mechanism,
         input="graph",
-        mechanism=mechanism.name,
-        formal=True,
         unit="edge",
         protects="Whether any one pair of users is tied. The ties' weights are ignored.",
         not_protected=(
             "A person as a whole: their epsilon is this one times their number of ties.",
             "What other ties suggest about a pair, such as many common friends.",
         ),
-        epsilon=mechanism.epsilon,
-        delta=0.0,
         **fields,
     )
 
@@ -231,11 +222,8 @@ def _graph_of(cells: np.ndarray, like: Graph) -> Graph:
 
 
 def _made_up_ties(model: BlockModel, entropy: Entropy) -> np.ndarray:
-    """The cell numbers i·N + j, with i < j, of a random graph that fits the model.
-
-    The model holds noisy numbers only, so no guarantee rests on this generator.
-    """
-    random, users = np.random.default_rng(random_words(4, entropy)), len(model.classes)
+    """The cell numbers i·N + j, with i < j, of a random graph that fits the model."""
+    random, users = generator(entropy), len(model.classes)
     totals = np.cumsum(model.ends(), axis=1) + random.random((users, 1))
     wanted = np.diff(totals.astype(np.int64), prepend=0)
     members = [np.flatnonzero(model.classes == own) for own in range(len(model.counts))]

@@ -32,9 +32,11 @@ from netgame.privacy.mechanism import (
     Facts,
     Mechanism,
     Plan,
+    formal_card,
 )
-from netgame.privacy.mechanisms.estimated_game import CLAIMS, clipped, plan_estimated_game
-from netgame.privacy.noise import Noise, calibrated_noise, noise_at_scale
+from netgame.privacy.mechanisms.domain import clipped
+from netgame.privacy.mechanisms.estimated_game import CLAIMS, plan_estimated_game
+from netgame.privacy.noise import Noise, laplace, noise_at_scale
 from netgame.privacy.registry import mechanism_option
 from netgame.privacy.sampler import Entropy, system_entropy
 
@@ -114,8 +116,7 @@ class Indirect(Mechanism):
         else:
             needed, taken = _ESTIMATED[str(self.unit)]
             self.expect(("unit", "epsilon", *needed), ("benefit_min", "sampler", *taken))
-            epsilon = self.given()["epsilon"]
-            return plan_estimated_game(str(self.unit), epsilon, self.bounds, self.sampler, facts)
+            return plan_estimated_game(self, self.sampler, facts)
         return _plan_held_game(self, facts)
 
     @classmethod
@@ -200,19 +201,12 @@ def _calibrated(indirect: Indirect, facts: Facts) -> _Perturbation:
     weight_change, benefit_change = bounds.weight, 2 * bounds.benefit
     if indirect.calibration == "classical":
         weight_change = benefit_change = max(weight_change, benefit_change)  # κ
-    on_pairs, on_benefits = (
-        calibrated_noise(
-            "laplace", epsilon=epsilon, sensitivity=change, magnitude=most, sampler=indirect.sampler
-        )
-        for change, most in ((weight_change, bounds.weight), (benefit_change, bounds.benefit))
-    )
-    card = Card(
+    on_pairs = laplace(epsilon, weight_change, bounds.weight, indirect.sampler)
+    on_benefits = laplace(epsilon, benefit_change, bounds.benefit, indirect.sampler)
+    card = formal_card(
+        indirect,
         input=facts.input,
-        mechanism=indirect.name,
-        formal=True,
         unit="coordinate",
-        epsilon=epsilon,
-        delta=0.0,
         person_epsilon=epsilon * (facts.items + facts.users - 1),
         bounds=_card_bounds(bounds),
         sensitivity=benefit_change,
@@ -317,7 +311,10 @@ def _plan_learned_game(indirect: Indirect, facts: Facts) -> Plan:
     _require_pairs(facts)
     transform = indirect.transform or "none"
     estimator = _estimator(indirect, transform)
-    card = replace(idm.card, protects=f"{idm.card.protects} {_scale_sentence(transform)}")
+    scale = f"under the {transform} transform, which was then undone"
+    scale = "with no transform" if transform == "none" else scale
+    protects = f"{idm.card.protects} The game was learned, and the noise added, {scale}."
+    card = replace(idm.card, protects=protects)
     # An estimator's own beta may have come from the true graph, as in HNL.paper(reference=...).
     if indirect.beta is not None or indirect.estimator is None:
         card = replace(card, parameters={**card.parameters, "beta": estimator.beta})
@@ -334,7 +331,7 @@ def _plan_learned_game(indirect: Indirect, facts: Facts) -> Plan:
         )
         ceiling = math.inf if bounds.value_max is None else bounds.value_max
         if cuts_at_largest:
-            ceiling = _largest(actions.transformed(transform))
+            ceiling = max(block.max() for _, block in actions.transformed(transform).blocks())
         if transform != "none":
             ceiling = min(ceiling, math.log(LARGEST_BOUND))
 
@@ -381,27 +378,11 @@ def _learned_pair(actions: Actions, estimator: "HNL", rho: float) -> tuple[np.nd
     return weights * scale, replace(fit.actions, values=benefits, fill=0.0, transform="none")
 
 
-def _largest(table: Actions) -> float:
-    return float(
-        table.values.data.max(initial=table.fill) if table.is_sparse else table.values.max()
-    )
-
-
-def _scale_sentence(transform: str) -> str:
-    if transform == "none":
-        return "The game was learned, and the noise added, with no transform."
-    return (
-        f"The game was learned, and the noise added, under the {transform} transform, which was "
-        "then undone."
-    )
-
-
 def _card_bounds(bounds: Bounds) -> dict[str, float]:
     return bounds.given() | {"rho": bounds.rho or _DEFAULT_RHO}
 
 
 def _require_pairs(facts: Facts) -> None:
-    """Refuse an input that has no pair of users."""
     if facts.users < 2:
         raise InputError(
             "The indirect mechanism adds noise to ties, and a tie needs two users. "

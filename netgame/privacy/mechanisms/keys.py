@@ -27,8 +27,8 @@ PERIODS = ("day", "week", "month", "year")
 TIME_UNITS = (*CYCLES, *PERIODS)
 CALENDAR = "1970-01-01", "2099-12-31"  # public, so that the first and last periods show nobody
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_HOUR, _DAY = 3600, 86400
-_FIRST_WEEKDAY = 3  # 1970 began on a Thursday
+_HOUR, DAY = 3600, 86400
+FIRST_WEEKDAY = 3  # 1970 began on a Thursday
 _NUMPY_UNITS = {"day": "datetime64[D]", "month": "datetime64[M]", "year": "datetime64[Y]"}
 
 
@@ -122,7 +122,7 @@ class TimeAxis(Axis):
         else:
             first, last = _numbered(seconds_of(days), unit)
             numbers = np.arange(first, last + 1)
-            starts = 7 * numbers - _FIRST_WEEKDAY if unit == "week" else numbers
+            starts = 7 * numbers - FIRST_WEEKDAY if unit == "week" else numbers
             names = starts.astype(_NUMPY_UNITS.get(unit, _NUMPY_UNITS["day"]))
         return cls(pd.DataFrame({unit: names.astype(str)}, dtype=object), unit, int(numbers[0]))
 
@@ -214,14 +214,14 @@ def within(records: Records, days: tuple[str, str] | None, zone: str | None) -> 
     times = np.asarray(records.times)
     if zone is not None:
         start, last = seconds_of(CALENDAR)
-        utc = np.nan_to_num(times).clip(start - _DAY, last + 2 * _DAY).astype(np.int64)
+        utc = np.nan_to_num(times).clip(start - DAY, last + 2 * DAY).astype(np.int64)
         local = pd.DatetimeIndex(utc.astype("datetime64[s]"), tz="UTC").tz_convert(ZoneInfo(zone))
         times = times + (seconds_of(local.tz_localize(None)) - utc)
         records = replace(records, times=times)
     if days is None:
         return records
     start, last = seconds_of(days)
-    return records.take((start <= times) & (times < last + _DAY))
+    return records.take((start <= times) & (times < last + DAY))
 
 
 def cells_of(places: Sequence[np.ndarray], axes: Sequence[Axis]) -> np.ndarray:
@@ -235,7 +235,7 @@ def cells_of(places: Sequence[np.ndarray], axes: Sequence[Axis]) -> np.ndarray:
 def by_cell(records: Records, axes: Sequence[Axis]) -> sparse.csr_array:
     """People × cells, with each person's number of records there."""
     cells = cells_of([axis.places(records) for axis in axes], axes)
-    return _by_person(records, cells, cell_count(axes))
+    return counted(records.rows, cells, len(records.users), cell_count(axes)).astype(float)
 
 
 def cell_count(axes: Iterable[Axis]) -> int:
@@ -246,7 +246,7 @@ def cell_count(axes: Iterable[Axis]) -> int:
 def by_combination(records: Records, keys: list[str]) -> tuple[sparse.csr_array, pd.Index]:
     """People × the combinations of these keys that occur, and their labels in sorted order."""
     codes, labels = combinations(_columns(records, keys))
-    return _by_person(records, codes, len(labels)), labels
+    return counted(records.rows, codes, len(records.users), len(labels)), labels
 
 
 def combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, pd.Index]:
@@ -267,10 +267,11 @@ def _columns(records: Records, keys: list[str]) -> list[np.ndarray]:
     return [items[records.columns] if key == "item" else records.extra[key] for key in keys]
 
 
-def _by_person(records: Records, cells: np.ndarray, width: int) -> sparse.csr_array:
+def counted(rows: np.ndarray, cells: np.ndarray, people: int, width: int) -> sparse.csr_array:
+    """People × cells: how often each pair occurs. The cell −1 is left out."""
     inside = cells >= 0
-    entries = np.ones(inside.sum()), (records.rows[inside], cells[inside])
-    return sparse.csr_array(entries, (len(records.users), width))
+    entries = np.ones(inside.sum(), np.int32), (rows[inside], cells[inside])
+    return sparse.csr_array(entries, (people, width))
 
 
 def _in_order(levels: pd.DataFrame) -> pd.DataFrame:
@@ -288,15 +289,15 @@ def seconds_of(moments: Any) -> np.ndarray:
 def _numbered(times: np.ndarray, unit: str) -> np.ndarray:
     """Each time's hour, weekday or period since 1970 began; −1 if it is not on the calendar."""
     start, last = seconds_of(CALENDAR)
-    is_known = (start <= times) & (times < last + _DAY)
+    is_known = (start <= times) & (times < last + DAY)
     seconds = np.where(is_known, times, 0).astype(np.int64)
-    days = seconds // _DAY
+    days = seconds // DAY
     if unit == "hour":
         numbers = seconds // _HOUR % CYCLES[unit]
     elif unit == "weekday":
-        numbers = (days + _FIRST_WEEKDAY) % CYCLES[unit]
+        numbers = (days + FIRST_WEEKDAY) % CYCLES[unit]
     elif unit == "week":
-        numbers = (days + _FIRST_WEEKDAY) // 7
+        numbers = (days + FIRST_WEEKDAY) // 7
     else:
         numbers = days.astype(_NUMPY_UNITS["day"]).astype(_NUMPY_UNITS[unit]).astype(np.int64)
     return np.where(is_known, numbers, -1)

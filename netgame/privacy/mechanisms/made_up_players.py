@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from netgame.data.graph import Graph
@@ -21,11 +20,12 @@ from netgame.limits import require_memory
 from netgame.options import option
 from netgame.privacy.card import Card
 from netgame.privacy.chung_lu import equilibrium, likely_rho
-from netgame.privacy.mechanism import Draw, Facts, Mechanism, Plan
-from netgame.privacy.mechanisms.estimated_game import clipped
+from netgame.privacy.mechanism import Draw, Facts, Mechanism, Plan, formal_card
+from netgame.privacy.mechanisms.domain import clipped
+from netgame.privacy.mechanisms.fitting import generator, made_up_names
 from netgame.privacy.mechanisms.shrinkage import shrunk_means
-from netgame.privacy.noise import Noise, calibrated_noise
-from netgame.privacy.sampler import Entropy, random_words, system_entropy
+from netgame.privacy.noise import Noise, laplace
+from netgame.privacy.sampler import Entropy, system_entropy
 
 ONE = 2**20  # steps in a tie of the largest weight, and in the range of the benefits
 _MOST_SUM = 2**31  # a sum is cut to this, so that float64 holds its every step
@@ -68,12 +68,11 @@ def plan_game(mechanism: Mechanism, facts: Facts) -> Plan:
     low = given.get("benefit_min", -high)
     _require_room(epsilon, 40 * games)
     card = _card(
-        epsilon,
+        mechanism,
         input="game",
         protects="Any one person, with all their ties and benefits, and whether they are in the "
         "game at all (node-DP). The players are made up.",
         not_protected=(_OTHERS, _GROUPS, *_OF_A_GAME),
-        bounds=mechanism.bounds.given(),
         parameters={"beta": beta},
         transform=facts.transform,
     )
@@ -86,13 +85,13 @@ def plan_game(mechanism: Mechanism, facts: Facts) -> Plan:
         benefits, items = Benefits(_steps((values - low) / (high - low))), game.benefits.items
 
         def draw(entropy: Entropy = system_entropy) -> Actions:
-            random, stages = _generator(entropy), Stages(epsilon, entropy)
+            random, stages = generator(entropy), Stages(epsilon, entropy)
             bands = measured_bands(ties, stages)
             made = low + (high - low) * measured_tastes(benefits, stages).drawn(random)
             degrees, doubt = bands.fitted(len(made), _LIGHTEST, bands.structural_cutoff)
             rho = likely_rho(degrees, doubt, beta * heaviest, given["rho"])
             actions = equilibrium(random.permutation(degrees), made, beta * heaviest, rho)
-            return Actions(actions, _names(len(made)), items, transform=facts.transform)
+            return Actions(actions, made_up_names(len(made)), items, transform=facts.transform)
 
         return draw
 
@@ -105,7 +104,7 @@ def plan_graph(mechanism: Mechanism, facts: Facts) -> Plan:
     epsilon = mechanism.given()["epsilon"]
     _require_room(epsilon, 1000)
     card = _card(
-        epsilon,
+        mechanism,
         input="graph",
         protects="Any one person, with all their ties, and whether they are in the graph at all "
         "(node-DP). The users are made up, and the ties' weights are ignored.",
@@ -117,7 +116,7 @@ def plan_graph(mechanism: Mechanism, facts: Facts) -> Plan:
         ties = Ties.of(first, second, np.full(len(first), ONE))
 
         def draw(entropy: Entropy = system_entropy) -> Graph:
-            random, stages = _generator(entropy), Stages(epsilon, entropy)
+            random, stages = generator(entropy), Stages(epsilon, entropy)
             bands = measured_bands(ties, stages)
             tied = _measured_ends(ties, bands.cap // 4, np.arange(2), stages, _COUNT_SHARE)[0]
             degrees, _ = bands.fitted(max(round(tied), 2), 1.0, math.inf)
@@ -128,12 +127,11 @@ def plan_graph(mechanism: Mechanism, facts: Facts) -> Plan:
     return Plan(card, prepare)
 
 
-def _card(epsilon: float, **fields: Any) -> Card:
+def _card(mechanism: Mechanism, **fields: Any) -> Card:
     """Its `scale` is for a sensitivity of 1 and all of ε. Each stage's follows from that."""
-    noise = Stages(epsilon, system_entropy).noise(1, 1.0)
-    promise: dict[str, Any] = {"formal": True, "unit": "person", "epsilon": epsilon, "delta": 0.0}
+    noise = Stages(mechanism.given()["epsilon"], system_entropy).noise(1, 1.0)
     stated: dict[str, Any] = noise.card_fields() | {"grid": None}  # each stage has its own grid
-    return Card(mechanism="synthetic", sensitivity=1.0, **promise, **stated, **fields)
+    return formal_card(mechanism, unit="person", sensitivity=1.0, **stated, **fields)
 
 
 def _require_room(epsilon: float, bytes_each: int) -> None:
@@ -146,15 +144,6 @@ def _require_room(epsilon: float, bytes_each: int) -> None:
 
 def _steps(shares: np.ndarray) -> np.ndarray:
     return np.asarray(np.rint(shares * ONE), dtype=np.int64)
-
-
-def _generator(entropy: Entropy) -> np.random.Generator:
-    """For what is made up from noisy numbers. No guarantee rests on it."""
-    return np.random.default_rng(random_words(4, entropy))
-
-
-def _names(count: int) -> pd.Index:
-    return pd.Index([f"made-up-{number}" for number in range(count)], dtype=object)
 
 
 # What is private, and how it is measured.
@@ -170,9 +159,7 @@ class Stages:
     def noise(self, sensitivity: int, share: float) -> Noise:
         """A little less than the share is spent, so that rounding cannot take the sum past ε."""
         spent = (share - 1e-12) * self.epsilon
-        return calibrated_noise(
-            "laplace", epsilon=spent, sensitivity=float(sensitivity), magnitude=_MOST_SUM
-        ).using(self.entropy)
+        return laplace(spent, float(sensitivity), _MOST_SUM).using(self.entropy)
 
     def measure(self, steps: np.ndarray, sensitivity: int, share: float) -> np.ndarray:
         """Noisy sums in units of `ONE`, from exact ones that a person moves this far in L1."""
@@ -383,4 +370,4 @@ def _paired(degrees: np.ndarray, random: np.random.Generator) -> Graph:
         wanted -= np.bincount(np.concatenate(np.divmod(new, users)), minlength=users)
         cells = np.concatenate([cells, new])
     upper = sparse.coo_array((np.ones(len(cells)), np.divmod(cells, users)), (users, users))
-    return Graph(upper + upper.T, _names(users))
+    return Graph(upper + upper.T, made_up_names(users))

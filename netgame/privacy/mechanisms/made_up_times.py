@@ -7,7 +7,6 @@ item. docs/methods/guarantees.md has the proof.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from netgame.data.arrays import entry_rows
 from netgame.data.records import Records
@@ -22,8 +21,8 @@ from netgame.privacy.mechanisms.fitting import (
     raked,
     shrunk_towards,
 )
-from netgame.privacy.mechanisms.keys import CALENDAR, seconds_of
-from netgame.privacy.mechanisms.measurements import Stages, clipped_sums
+from netgame.privacy.mechanisms.keys import CALENDAR, DAY, FIRST_WEEKDAY, counted, seconds_of
+from netgame.privacy.mechanisms.measurements import Stages, binned, clipped_sums
 from netgame.privacy.people import People
 
 STEPS = {"hour": "datetime64[h]", "day": "datetime64[D]", "month": "datetime64[M]"}
@@ -34,12 +33,9 @@ _RHYTHM_WEIGHTS = {"hour": {"week": 11, "kinds": 3}, "day": {"week": 1, "kinds":
 _YEAR_STANDS_OUT, _BIN_STANDS_OUT = 5.0, 3.5  # standard deviations
 _PEOPLE_PER_BIN = 3  # of the trend, for each 1 of noise
 _BUNCHING = 3  # how much more often two records of one person share a cell than by chance
-_BIAS = (
-    3  # the squared error from cutting off all records, beside that of noise as large as a count
-)
+_BIAS = 3  # the squared error of cutting off all records, over that of noise as large as a count
 _NEAR_FREQUENCIES = np.arange(-4, 5)  # over which the power of a frequency is averaged
 _REPEATS, _SIZES = 2 ** np.arange(11), 2 ** np.arange(21)  # the tops of their bins
-_DAY, _FIRST_WEEKDAY = 86400, 3  # 1970 began on a Thursday
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +60,10 @@ class Bins:
 def week_bins(step: str) -> tuple[Bins, Bins]:
     """The hours or days of the week; and its parts, four hours on workdays or at the weekend."""
     slots = np.arange(IN_A_WEEK[step])
-    edges = np.linspace(0, 7 * _DAY, len(slots) + 1)
-    is_weekend = _is_weekend(edges[:-1] // _DAY)
-    parts = np.unique(is_weekend * 6 + edges[:-1] % _DAY // (_DAY / 6), return_inverse=True)[1]
-    return Bins(edges, slots, 7 * _DAY), Bins(edges, parts, 7 * _DAY)
+    edges = np.linspace(0, 7 * DAY, len(slots) + 1)
+    is_weekend = _is_weekend(edges[:-1] // DAY)
+    parts = np.unique(is_weekend * 6 + edges[:-1] % DAY // (DAY / 6), return_inverse=True)[1]
+    return Bins(edges, slots, 7 * DAY), Bins(edges, parts, 7 * DAY)
 
 
 def time_sums(
@@ -81,28 +77,21 @@ def time_sums(
     if kinds is not None:
         cells = np.where(cells < 0, -1, kinds[records.columns] * width + cells)
         width *= kinds.max() + 1
-    return clipped_sums(_counted(records.rows, cells, len(records.users), width), limit)
+    return clipped_sums(counted(records.rows, cells, len(records.users), width), limit)
 
 
 def size_counts(records: Records) -> np.ndarray:
     """How many people have 1, 2, 3–4, 5–8, … records."""
-    sizes = np.bincount(records.rows)
-    return np.bincount(np.searchsorted(_SIZES[:-1], sizes[sizes > 0]), minlength=len(_SIZES))
+    return binned(np.bincount(records.rows), _SIZES)
 
 
 def repeat_sums(records: Records, kinds: np.ndarray, limit: float) -> np.ndarray:
     """`clipped_sums` of the items that people have once, twice, 3–4 times, 5–8 times, …."""
     columns = np.where(kinds[records.columns] < 0, -1, records.columns)
-    repeats = _counted(records.rows, columns, len(records.users), len(kinds))
+    repeats = counted(records.rows, columns, len(records.users), len(kinds))
     cells = np.searchsorted(_REPEATS[:-1], repeats.data)
-    counts = _counted(entry_rows(repeats), cells, repeats.shape[0], len(_REPEATS))
+    counts = counted(entry_rows(repeats), cells, repeats.shape[0], len(_REPEATS))
     return clipped_sums(counts, limit)
-
-
-def _counted(rows: np.ndarray, cells: np.ndarray, people: int, width: int) -> sparse.csr_array:
-    inside = cells >= 0
-    entries = np.ones(inside.sum(), np.int32), (rows[inside], cells[inside])
-    return sparse.csr_array(entries, (people, width))
 
 
 def measured_times(
@@ -267,4 +256,4 @@ class Times:
 
 
 def _is_weekend(days: np.ndarray) -> np.ndarray:
-    return np.asarray((days + _FIRST_WEEKDAY) % 7 >= 5)
+    return np.asarray((days + FIRST_WEEKDAY) % 7 >= 5)

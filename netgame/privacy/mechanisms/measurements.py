@@ -19,7 +19,7 @@ from netgame.feedback import log
 from netgame.options import option, option_name
 from netgame.privacy.calibration import gaussian_epsilon, round_up
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import Bounds, Facts, Mechanism
+from netgame.privacy.mechanism import Bounds, Facts, Mechanism, formal_card
 from netgame.privacy.noise import Noise, calibrated_noise
 from netgame.privacy.people import People, Rows
 from netgame.privacy.sampler import Entropy
@@ -108,10 +108,9 @@ class Budget:
             "threshold_delta": self.threshold_delta,
             "least_people": self.least_people,
         }
-        return Card(
+        return formal_card(
+            mechanism,
             input="actions",
-            mechanism=mechanism.name,
-            formal=True,
             unit="person",
             protects="Any one person's own records, and whether they are in the table at all. "
             "Epsilon is for adding or removing a person with all of their records. Replacing their "
@@ -123,16 +122,10 @@ class Budget:
                 "at m times epsilon, and at a larger delta.",
                 *not_protected,
             ),
-            epsilon=mechanism.epsilon,
-            delta=mechanism.delta,
             person_epsilon=mechanism.epsilon,
-            bounds=mechanism.bounds.given(),
             sensitivity=1.0,
             parameters={name: value for name, value in parameters.items() if value is not None},
-            noise="gaussian",
-            scale=self.noise.scale,
-            sampler=self.noise.sampler,
-            calibration=self.noise.calibration,
+            **self.noise.card_fields() | {"grid": None},  # each stage has its own grid
         )
 
     def item_scores(self, table: Rows) -> np.ndarray:
@@ -342,8 +335,12 @@ def named_rows(table: Rows) -> Rows:
 
 def length_counts(rows: sparse.csr_array, tops: np.ndarray) -> np.ndarray:
     """How many people have at least one column, and up to each of `tops`."""
-    lengths = np.diff(rows.indptr)
-    return np.bincount(np.searchsorted(tops, lengths[lengths > 0]), minlength=len(tops))
+    return binned(np.diff(rows.indptr), tops)
+
+
+def binned(sizes: np.ndarray, tops: np.ndarray) -> np.ndarray:
+    """How many positive sizes are up to each of `tops`. The last bin also takes all above it."""
+    return np.bincount(np.searchsorted(tops[:-1], sizes[sizes > 0]), minlength=len(tops))
 
 
 def named_sums(rows: sparse.csr_array) -> np.ndarray:

@@ -13,7 +13,15 @@ from netgame.io.given import given_graph
 from netgame.options import option
 from netgame.privacy.calibration import replacement_probability
 from netgame.privacy.card import Card
-from netgame.privacy.mechanism import Bounds, Draw, Facts, Mechanism, Plan, require_times
+from netgame.privacy.mechanism import (
+    Bounds,
+    Draw,
+    Facts,
+    Mechanism,
+    Plan,
+    formal_card,
+    require_times,
+)
 from netgame.privacy.registry import mechanism_option
 from netgame.privacy.sampler import (
     Entropy,
@@ -60,10 +68,9 @@ class Reassign(Mechanism):
         together = "Who made several records: m of them together are protected at m times epsilon."
         if (limit := self.bounds.max_records) is not None:
             together += f" For {limit:,} records that is {limit * epsilon:.12g}."
-        card = Card(
+        card = formal_card(
+            self,
             input="actions",
-            mechanism=self.name,
-            formal=True,
             unit="author",
             protects="Which of the listed users made any one record.",
             not_protected=(
@@ -76,9 +83,6 @@ class Reassign(Mechanism):
                 "Ties as such: the records that stay with their authors can still give them away. "
                 "netgame audit measures how far.",
             ),
-            epsilon=epsilon,
-            delta=0.0,
-            bounds=self.bounds.given(),
             scale=moved,
             noise="randomised response",
             parameters={"keep_probability": 1 - moved},
@@ -220,7 +224,6 @@ class Trim(Mechanism):
 
 
 def _real_rows_card(mechanism: Strangers | Trim, edit: str, *not_protected: str) -> Card:
-    """A card that promises nothing."""
     step = mechanism.time_step
     if step is not None:
         require_choice("time_step", step, TIME_STEPS)
@@ -237,7 +240,6 @@ def _real_rows_card(mechanism: Strangers | Trim, edit: str, *not_protected: str)
 
 
 def _with_times_by(records: Records, step: str | None) -> Records:
-    """The records with times rounded to `step`, or with none."""
     if step is None:
         return replace(records, times=None)
     require_times(records.times is not None, "time_step")

@@ -14,18 +14,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.arrays import with_data
-from netgame.errors import InputError
 from netgame.game.game import QuadraticGame
 from netgame.limits import require_memory
-from netgame.options import option
-from netgame.privacy.card import Card
-from netgame.privacy.mechanism import LARGEST_BOUND, Bounds, Draw, Facts, Mechanism, Plan
+from netgame.privacy.mechanism import (
+    LARGEST_BOUND,
+    Bounds,
+    Draw,
+    Facts,
+    Mechanism,
+    Plan,
+    formal_card,
+)
 from netgame.privacy.mechanisms.capped_game import MAGNITUDE, CappedGame, reach
-from netgame.privacy.mechanisms.domain import Domain, radius_is_within
-from netgame.privacy.mechanisms.estimated_game import CLAIMS, clipped
-from netgame.privacy.noise import Noise, calibrated_noise
-from netgame.privacy.registry import mechanism_option
+from netgame.privacy.mechanisms.domain import Domain, admitted, clipped, clipped_weights
+from netgame.privacy.mechanisms.estimated_game import CLAIMS
+from netgame.privacy.noise import Noise, laplace
 from netgame.privacy.sampler import Entropy, system_entropy
 
 _MISS = 0.025  # at each end of an interval
@@ -91,15 +94,12 @@ class Statistics(Mechanism):
         domain = Domain.within(facts.users, facts.items, beta, benefit=1, weight=weight, rho=rho)
         noises, gain = _noises(epsilon, domain), _network_gain(epsilon, beta, domain)
         scales = {f"{name}_scale": noise.scale for name, noise in noises.items()}
-        card = Card(
+        card = formal_card(
+            self,
             input="game",
-            mechanism=self.name,
-            formal=True,
             unit="edge",
             protects=_PROTECTS,
             not_protected=(*CLAIMS["edge"]["not_protected"], _REFUSED, _PUBLISHED),
-            epsilon=epsilon,
-            delta=0.0,
             bounds={"weight": weight, "rho": rho},
             sensitivity=1.0,
             parameters={"beta": beta, "network_gain": gain, **scales},
@@ -114,7 +114,9 @@ class Statistics(Mechanism):
                 "Keep fewer users or games.",
             )
             benefits = clipped(game.benefits.to_numpy(), -LARGEST_BOUND, LARGEST_BOUND, "benefits")
-            coupling = _admitted(game.graph.weights, beta, weight, domain.rho)
+            weights = clipped_weights(game.graph.weights, weight)
+            # Scaling a graph down to the bound would move every tie, so it is refused instead.
+            coupling = math.copysign(1, beta) * admitted(weights, abs(beta), None, domain.rho)
             sums = {
                 "total": total_activity(coupling, benefits, domain, gain),
                 "squares": sum_of_squares(coupling, benefits, domain, gain),
@@ -250,23 +252,6 @@ def _quantile(miss: float) -> float:
     return -math.log(2 * miss) + _GRID_ERROR
 
 
-def _admitted(
-    weights: sparse.csr_array, beta: float, heaviest: float, rho: float
-) -> sparse.csr_array:
-    """βG with its weights clipped. It is never scaled down, which would move every tie."""
-    shares = clipped(weights.data, 0, heaviest, "ends of ties")
-    overflows = math.isinf(beta * float(shares.max(initial=0)))
-    if overflows or not radius_is_within(with_data(weights, abs(beta) * shares), rho):
-        raise InputError(
-            f"|beta| × the graph's spectral radius cannot be shown to be within "
-            f"{option('rho_max')}, so the guarantee does not cover this game. Use "
-            f"{mechanism_option('indirect')}, which refuses no graph. A beta or a bound that is "
-            "adjusted until the game passes is no longer public: it reveals something about the "
-            "graph that epsilon does not count."
-        )
-    return with_data(weights, beta * shares)
-
-
 def _noises(epsilon: float, domain: Domain) -> dict[str, Noise]:
     """The residual gets the share s with s² = ratio × (1 − s). The allowance for a bias that is
     not there is then about a fifth of an interval."""
@@ -275,12 +260,7 @@ def _noises(epsilon: float, domain: Domain) -> dict[str, Noise]:
     bias = float(np.clip(2 / (1 + math.sqrt(1 + 4 / ratio)), *_BIAS_SHARES))
     rest = 1 - bias - 1e-12  # so that rounding cannot take the sum past ε
     shares = {"total": _TOTAL_SHARE * rest, "squares": (1 - _TOTAL_SHARE) * rest, "bias": bias}
-    return {
-        name: calibrated_noise(
-            "laplace", epsilon=share * epsilon, sensitivity=1.0, magnitude=MAGNITUDE
-        )
-        for name, share in shares.items()
-    }
+    return {name: laplace(share * epsilon, 1.0, MAGNITUDE) for name, share in shares.items()}
 
 
 def _network_gain(epsilon: float, beta: float, domain: Domain) -> float:

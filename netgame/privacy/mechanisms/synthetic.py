@@ -22,7 +22,14 @@ from netgame.options import option, option_name
 from netgame.privacy.mechanism import Draw, Facts, Plan
 from netgame.privacy.mechanisms import set_union
 from netgame.privacy.mechanisms.counts_by_keys import digest_of
-from netgame.privacy.mechanisms.fitting import blocks, drawn_sizes, non_negative, shrunk_towards
+from netgame.privacy.mechanisms.fitting import (
+    blocks,
+    drawn_sizes,
+    generator,
+    made_up_names,
+    non_negative,
+    shrunk_towards,
+)
 from netgame.privacy.mechanisms.item_groups import Groups, Tastes, group_numbers
 from netgame.privacy.mechanisms.made_up_times import STEPS, Times, measured_times
 from netgame.privacy.mechanisms.measurements import (
@@ -38,7 +45,7 @@ from netgame.privacy.mechanisms.measurements import (
 from netgame.privacy.mechanisms.set_union import UnionBudget
 from netgame.privacy.mechanisms.user_level import UserLevel, on_calendar, stated
 from netgame.privacy.people import People, Rows
-from netgame.privacy.sampler import Entropy, random_words, system_entropy
+from netgame.privacy.sampler import Entropy, system_entropy
 
 _COUNT_SHARE, _LENGTH_SHARE, _VALUE_SHARE = 0.005, 0.02, 0.1
 _POPULARITY_PARTS = 0.3, 0.4  # of the spare share, in the two rounds, at full trust in groups
@@ -144,7 +151,7 @@ class MadeUpUsers:
     settings: Synthetic
 
     def __call__(self, entropy: Entropy = system_entropy) -> Records:
-        random = np.random.default_rng(random_words(4, entropy))  # for the fit alone
+        random = generator(entropy)
         if measured := self._measured(Stages(self.budget, entropy)):
             with self.people.parts.workers.progress() as progress:
                 return measured.records(self.people.items, random, progress)
@@ -223,9 +230,7 @@ class MadeUpUsers:
 class _Measured:
     """One draw's noisy answers. What is made from them costs no privacy."""
 
-    chosen: (
-        np.ndarray
-    )  # the columns of the most popular items, which the next four fields are about
+    chosen: np.ndarray  # the most popular columns, which the next four fields are about
     popularity: np.ndarray
     lengths: np.ndarray
     together: np.ndarray
@@ -253,8 +258,7 @@ class _Measured:
             means[self.chosen], values = self.values.item_means(weights), np.empty(len(rows))
             for block in blocks(len(rows)):
                 values[block] = self.values.drawn(means[used], columns[block], random)
-        users = pd.Index([f"made-up-{number}" for number in range(people)], dtype=object)
-        records = Records(rows, columns, values, users, items[used])
+        records = Records(rows, columns, values, made_up_names(people), items[used])
         progress(_FILLING, 1, 2)
         records = self.times.given_to(records, used, random) if self.times else records
         progress(_FILLING, 2, 2)

@@ -22,13 +22,7 @@ from netgame.privacy.mechanisms.counts import (
     count_weights,
 )
 from netgame.privacy.mechanisms.counts_by_keys import plan_by_keys
-from netgame.privacy.mechanisms.keys import (
-    CALENDAR,
-    Keys,
-    TimeAxis,
-    by_cell,
-    key_names,
-)
+from netgame.privacy.mechanisms.keys import CALENDAR, Keys, TimeAxis, by_cell, key_names
 from netgame.privacy.mechanisms.measurements import (
     Budget,
     Stages,

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from types import SimpleNamespace
@@ -207,8 +208,7 @@ def test_a_card_without_lists_admits_that_presence_shows(netgame, case):
 
 
 def test_a_false_person_epsilon_is_caught(netgame, monkeypatch):
-    card = rows.Card
-    monkeypatch.setattr(rows, "Card", lambda **fields: card(**fields, person_epsilon=120.0))
+    monkeypatch.setattr(rows, "formal_card", partial(rows.formal_card, person_epsilon=120.0))
     with pytest.raises(AssertionError, match="a person gone: inf"):
         Harness(netgame, "actions reassign author").check()
 

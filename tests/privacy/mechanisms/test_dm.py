@@ -70,7 +70,7 @@ def test_weights_and_benefits_are_clipped_one_by_one(beta, before_noise, caplog)
     benefits[3, 4], benefits[5, 6] = 1e9, -1e308
     found = before_noise(QuadraticGame(graph, benefits, beta))
     assert found == pytest.approx(equilibrium(GRAPH, benefits.clip(-1, 1), beta), abs=1e-12)
-    assert "Clipped 1 weights" in caplog.text
+    assert "Clipped 1 tie weights" in caplog.text
     assert "Clipped 2 benefits" in caplog.text
 
 
