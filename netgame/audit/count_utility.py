@@ -20,7 +20,7 @@ class CountEvaluator:
     """As `UtilityEvaluator`, for the counts that one setting asks for. No user is held out."""
 
     usual_use = "counts"
-    splits = range(5)  # which are only fresh draws
+    splits = range(20)  # fresh draws, which are cheap, and now and then far worse than most
 
     def __init__(self, request: Request, setting: Mechanism) -> None:
         with quietly():
@@ -36,7 +36,7 @@ class CountEvaluator:
     def tested(self, split: int) -> pd.Index:
         return pd.Index([])
 
-    def measure_trials(self, releases: Iterable[Any], *, is_made_up: bool = True) -> dict[str, Any]:
+    def measure_trials(self, releases: Iterable[Any], **_: bool) -> dict[str, Any]:
         """The releases' mean measures. The score is the share of the baseline's error saved."""
         draws = pd.DataFrame(count_figures(one, *self.tally.beside_truth(one)) for one in releases)
         use = use_over_draws((1 - draws["error"] / draws["baseline"]).tolist())

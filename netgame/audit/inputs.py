@@ -21,7 +21,7 @@ from netgame.data.provenance import Sample
 from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike, as_actions
 from netgame.errors import InputError
-from netgame.feedback import log
+from netgame.feedback import log, quietly
 from netgame.io.column_names import names_times
 from netgame.io.given import given_graph, given_log, holds_ties
 from netgame.options import option, option_name, spelled
@@ -65,7 +65,8 @@ class View:
         if (records := self.records) is not None:
             records = replace(records, rows=rows[records.rows], users=users)
             records = records.take(records.rows >= 0)
-            return View(Actions.merged(records), self.card, records)
+            with quietly():  # any repeats were told of when it was read
+                return View(Actions.merged(records), self.card, records)
         frame = data.to_frame().reindex(users, fill_value=data.fill)
         return View(replace(data, values=frame.to_numpy(), users=users), self.card)
 
@@ -237,7 +238,9 @@ def read_inputs(
     sample = view.table.provenance.sample if not isinstance(view.data, Graph) else None
     if key is not None:
         as_read = view.data if view.logged is None else view.logged
-        view = _view(renamed(as_read, key), card, repeats)
+        named = renamed(as_read, key)
+        with quietly():
+            view = _view(named, card, repeats)
     before = None
     if original is not None and not isinstance(view.data, Graph):
         before = _view(original, None, repeats)
@@ -278,7 +281,8 @@ def read_inputs(
             elif is_pseudonymous(shown, true, seed):
                 named = linked(shown, true, known_records, seed)
                 links = size | {"linked": len(np.unique(named.rows))}
-                view = View(Actions.merged(named, repeats), card, named)
+                with quietly():
+                    view = View(Actions.merged(named, repeats), card, named)
     return Published(
         view, before, transform, unexamined, is_keyed, links, mentions, unsearched, sample
     )

@@ -22,6 +22,7 @@ _ENOUGH_LISTS = 3000  # in one test; with many users, fewer of the parts get the
 _RIDGES = (0.01, 0.07, 0.5)  # for each user
 _BLENDS = (0.0, 0.1, 0.3, 1.0, 3.0, 1e3)
 _RESAMPLES = 200
+_CLEARLY = 2.2  # five tests' margin passes this multiple of their users' once in twenty, by chance
 _DENSE_SPEED = 300  # products of dense cells in the time of one sparse product
 _STRIP = 128  # rows that are transposed at once
 
@@ -106,11 +107,13 @@ def recommender_record(
     tests: Sequence[RecommenderTest],
     recalls: Sequence[np.ndarray],
     shifts: np.ndarray | None = None,
+    are_draws: bool = False,
 ) -> dict[str, Any]:
     """A release's `recalls` in the first few tests, beside the references, and its lift.
 
     The interval covers the spread between users and that between tests. `shifts`, tests ×
     settings, add up to nothing: they move the luck of a draw to the test in which it cancels.
+    If the tests `are_draws` and clearly differ, it also covers the luck of the one to be published.
     """
     release, weights = _tuned(recalls)
     original, popular = (one[: len(release)] for one in _references(tests))
@@ -122,7 +125,11 @@ def recommender_record(
         by_test = np.array([part.mean() for part in np.split(misses, ends[:-1])])
         if shifts is not None:
             by_test += shifts @ weights
-        margin = float(margin_of(by_test, misses) / lead)
+        margin = margin_of(by_test, misses)
+        if are_draws and len(by_test) > 1:
+            luck = margin_of(by_test) ** 2 - (_CLEARLY * margin_of(users=misses)) ** 2
+            margin = math.sqrt(margin**2 + len(by_test) * max(luck, 0))
+        margin = float(margin / lead)
         interval = [lift - margin, lift + margin]
     found = {"release": release, "original": original, "popularity": popular}
     means = {name: float(recall.mean()) for name, recall in found.items()}

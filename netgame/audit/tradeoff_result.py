@@ -1,6 +1,6 @@
 """`Tradeoff`: what each release setting leaks and keeps, the `Target`, and the setting to use."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from netgame.audit.metrics import PanelFigures
-from netgame.audit.result import Audit
 from netgame.audit.return_on_attack import AttackCosts, campaign_sizes
 from netgame.audit.time_utility import times_in_words
 from netgame.audit.verdict import short_list_over
@@ -82,17 +81,17 @@ class Target:
         if self.max_precision is not None:
             require_number("max_precision", self.max_precision, least=0, most=1)
 
-    def judge(self, audit: Audit) -> Leakage:
-        """The audit's top list that does worst against its limit, for either kind of attacker."""
-        cases = [case for case in (audit.attacker, audit.informed_attacker) if case is not None]
+    def judge(self, cases: Sequence[PanelFigures], beats_chance: bool) -> Leakage:
+        """The top list that does worst against its limit, among an audit's kinds of attacker."""
+        precision = max(case.worst.precision for case in cases)
         limited = [one for case in cases for one in self._lists(case)]
-        if self.max_precision is not None and audit.leak_found:  # as the audit's gate has it
+        if self.max_precision is not None and beats_chance:  # as the audit's gate has it
             short = (short_list_over(case.top_lists, self.max_precision) for case in cases)
             limited += [
                 (one.guesses, one.real / one.guesses, self.max_precision) for one in short if one
             ]
         lists = [
-            Leakage(precision=audit.precision, guesses=guesses, reached=reached, limit=limit)
+            Leakage(precision=precision, guesses=guesses, reached=reached, limit=limit)
             for guesses, reached, limit in limited
         ]
         return max(lists, key=lambda one: one.margin)
@@ -298,8 +297,9 @@ class Tradeoff(Shown):
                 f"at worst {best.precision:.1%} of an attacker's best guesses are real ties "
                 f"(chance gives {self.unprotected.chance.precision:.1%})"
             )
+        utility = _utility_in_words(best, self.about["settings"]["use"])
         sentences = [
-            f"For {use}, release {best.label}: utility {_utility_in_words(best)}, where the "
+            f"For {use}, release {best.label}: utility {utility}, where the "
             f"trivial baseline is 0 and the original 1, and {leak}."
         ]
         if counts := best.utility.get("counts"):
@@ -316,6 +316,8 @@ class Tradeoff(Shown):
             )
         if not best.card.formal:
             sentences.append("It has no guarantee; no setting with one was useful and on target.")
+        if not best.card.formal and (costly := self.about.get("too_costly")):
+            sentences.append(f"For their cost, these were not tried: {', '.join(costly)}.")
         if best.linked_share is not None:
             sentences.append(f"An attacker {_links_in_words(best)}.")
         return " ".join(sentences)
@@ -342,6 +344,8 @@ class Tradeoff(Shown):
             )
         if self.about["settings"]["use"] == "counts":
             yield "Fewer or coarser keys, or counts of people, would suffer less from the noise."
+        if costly := self.about.get("too_costly"):
+            yield f"For their cost, these were not tried, and might do: {', '.join(costly)}."
         tried = {one.setting.name for one in self.trials}
         if self.about["settings"]["use"] == "recommend" and "synthetic" in tried:
             yield "More users would help too: synthetic's noise stays the same as the table grows."
@@ -412,20 +416,26 @@ def preferred(trials: Iterable[Trial], formal: bool, use: str | None = None) -> 
     )
 
 
+def family_of(setting: Mechanism) -> str:
+    """The name of all settings that differ from this one in strength alone."""
+    return f"{setting.name} per {setting.unit}" if setting.unit else setting.name
+
+
 def setting_label(setting: Mechanism) -> str:
     """A short name, such as "direct per entry, epsilon 4"."""
-    parts = [f"{setting.name} per {setting.unit}" if setting.unit else setting.name]
+    parts = [family_of(setting)]
     for name, value in vars(setting).items():
         if isinstance(value, int | float) and name not in ("delta", "beta"):
             parts.append(f"{name.replace('_', ' ')} {value:g}")
     return ", ".join(parts)
 
 
-def _utility_in_words(trial: Trial) -> str:
+def _utility_in_words(trial: Trial, use: str) -> str:
     score, interval = trial.utility["score"], trial.utility["interval"]
     if interval is None:
         return f"{score:.2f}"
-    return f"{score:.2f} (95% interval: {interval[0]:.2f} to {interval[1]:.2f})"
+    of = "" if use == "recommend" else " for one release"
+    return f"{score:.2f} (95% interval{of}: {interval[0]:.2f} to {interval[1]:.2f})"
 
 
 def _links_in_words(trial: Trial) -> str:

@@ -58,7 +58,8 @@ class UtilityEvaluator:
     def __init__(self, original: Actions | Records, *, transform: str = "none", seed: int) -> None:
         require_count("seed", seed, least=0)
         self._original, self._transform = original, transform
-        table = as_actions(original)
+        with quietly():
+            table = as_actions(original)
         if table.transform != transform:
             table = table.transformed(transform)
         self._table = table
@@ -102,14 +103,25 @@ class UtilityEvaluator:
         return self._record([found], recalls)
 
     def measure_trials(
-        self, releases: Iterable[AnyRelease], *, is_made_up: bool = False
+        self,
+        releases: Iterable[AnyRelease],
+        *,
+        is_made_up: bool = False,
+        have_everyone: bool = False,
     ) -> dict[str, Any]:
-        """The mean measures of one release for each split in turn, made without its users."""
+        """The mean measures of one release for each split in turn, made without its users.
+
+        If the releases `have_everyone`, those users' rows are taken out for the recommender.
+        Made-up users have no such rows, so they train none.
+        """
         draws, recalls = [], []
         for split, release in enumerate(releases):
-            found, rows, _ = self._measured(release, is_made_up, self.tested(split))
+            tested = self.tested(split)
+            left_out = tested[:0] if have_everyone else tested
+            found, rows, users = self._measured(release, is_made_up, left_out)
             draws.append(found)
-            if self._tests and rows is not None:
+            if self._tests and rows is not None and not (have_everyone and is_made_up):
+                rows = rows[~users.isin(tested)] if have_everyone else rows
                 recalls.append(self._tests[split].recalls(rows))
         return self._record(draws, recalls)
 
@@ -200,8 +212,9 @@ class UtilityEvaluator:
         shifts: np.ndarray | None = None,
     ) -> dict[str, Any]:
         figures = {key: [draw[key] for draw in draws] for key in draws[0]}
-        recommender = recommender_record(self._tests, recalls, shifts) if recalls else None
-        if recommender is not None:
+        recommender = None
+        if recalls:
+            recommender = recommender_record(self._tests, recalls, shifts, len(draws) > 1)
             recommending = _use_beyond(max(self.public_lift or 0, 0), recommender)
         else:  # totals train no recommender; without a test nothing is known
             recommending = _use(0.0 if self._tests else None)
@@ -320,10 +333,14 @@ def _use_beyond(public_lift: float, recommender: dict[str, Any]) -> dict[str, An
 
 
 def use_over_draws(scores: list[Any]) -> dict[str, Any]:
-    """A use's record from its score in each of some draws."""
+    """A use's record from its score in each of some draws.
+
+    The owner publishes one draw, so the interval is for the next score, and not for their mean.
+    """
     if (score := _mean(scores)) is None or len(scores) == 1:
         return _use(score)
-    return _use(score, [score - margin_of(scores), score + margin_of(scores)])
+    margin = margin_of(scores) * (len(scores) + 1) ** 0.5
+    return _use(score, [score - margin, min(score + margin, 1.0)])
 
 
 def _errors_and_row_score(

@@ -124,6 +124,8 @@ def describe_tradeoff(record: dict[str, Any], out: Path) -> str:
             outcome = "unknown without --truth"
         else:
             outcome += " in the full audit" if trial["full_audit"] else " in quick audits"
+            if trial["full_audit"] and not trial["meets_target"]:
+                outcome += ", which stops at the first miss"
         if not trial["utility"]["useful"]:
             outcome += "; not useful"
         if trial["label"] in record["frontier"]:

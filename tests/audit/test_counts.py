@@ -67,3 +67,22 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, visits):
 def test_counts_need_keys_and_only_totals_give_them(visits, asked):
     with pytest.raises(ng.InputError, match="by"):
         ng.find_tradeoff(visits, formal=True, **asked)
+
+
+def test_the_trade_offs_interval_holds_what_single_releases_score(monkeypatch):
+    """So few people's counts by hour score from 0.3 to 0.8, which their mean would hide."""
+    random = np.random.default_rng(0)
+    hours = random.normal(14, 3, 3000).round().astype(int) % 24
+    visits = pd.DataFrame(
+        {"user": random.integers(250, size=3000), "item": 1, "time": 3600 * hours}
+    )
+    visits["time"] += 1_612_137_600  # a midnight
+    setting = ng.Totals(epsilon=1, delta=1e-6, by="hour", count="records")
+    monkeypatch.setattr("netgame.audit.tradeoff.swept_settings", lambda *_, **__: [setting])
+    (trial,) = ng.find_tradeoff(visits, formal=True, by="hour", count="records").trials
+    records, truth = ng.read_records(visits), np.bincount(hours, minlength=24)
+    errors = [np.abs(ng.release(records, setting).data["count"] - truth).sum() for _ in range(20)]
+    scores = 1 - np.array(errors) / np.abs(truth - np.median(truth)).sum()
+    low, high = trial.utility["interval"]
+    assert trial.utility["score"] == pytest.approx(scores.mean(), abs=0.1)
+    assert np.ptp(scores) > 0.2 and np.mean((low <= scores) & (scores <= high)) >= 0.85

@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from netgame import Bounds, Direct, Indirect, Reassign, Strangers, Synthetic, Totals, Trim
-from netgame.audit import tradeoff
+from netgame import Bounds, Direct, Indirect, Reassign, Strangers, Synthetic, Totals, Trim, release
+from netgame.audit import tradeoff, tradeoff_search
 from netgame.audit.audit import audit_ties
 from netgame.audit.return_on_attack import AttackCosts
 from netgame.audit.tradeoff_result import Leakage, Target, Trial, preferred
+from netgame.audit.tradeoff_trials import Experiment
 from netgame.data.graph import as_graph
 from netgame.data.records import Records
 from netgame.data.table import Actions
@@ -92,24 +93,77 @@ def test_the_default_target_is_break_even_unless_chance_pays(circles):
     assert eased / (1 - eased) == pytest.approx(2 * 0.2 / 0.8)
     perfect = {"perfect": lambda _: circles[1].to_numpy()}
     audit = audit_ties(*circles, estimators=perfect, known=0, resamples=20)
-    assert not target.judge(audit).meets_target
-    assert Target(None, AttackCosts(fixed_cost=1e9)).judge(audit).meets_target
+    assert not target.judge([audit.attacker], True).meets_target
+    assert Target(None, AttackCosts(fixed_cost=1e9)).judge([audit.attacker], True).meets_target
 
 
 def test_the_informed_attacker_counts(circles):
     blind = {"blind": lambda _: np.zeros((USERS, USERS))}
     audit = audit_ties(*circles, estimators=blind, known=0.5, resamples=20)
     assert audit.worst.precision < 0.5 < audit.informed.precision
-    assert not Target(0.5, AttackCosts()).judge(audit).meets_target
+    cases = [audit.attacker, audit.informed_attacker]
+    assert not Target(0.5, AttackCosts()).judge(cases, audit.leak_found).meets_target
 
 
 def test_a_full_table_that_cannot_win_is_not_audited(circles, trying):
     trying(Strangers(truth=circles[1]), Direct(tau=50))
     result = find_tradeoff(*circles, max_precision=0.5, draws=1, known=0)
     assert [one.label for one in result.trials] == ["strangers"] == [result.best_empirical.label]
-    assert "below that of strangers" in result.skipped["direct, tau 50"]
+    assert "which is not useful" in result.skipped["direct, tau 50"]
     # Each row has a circle's own items, so the audit's gate would fail on its pseudonyms.
     assert result.recommended is None and "links 100% of its pseudonyms" in result.verdict
+
+
+def test_a_full_table_that_is_useful_but_not_the_best_is_not_audited(circles, trying):
+    trying(Trim(keep_records=10), Direct(tau=0.7))
+    result = find_tradeoff(*circles, max_precision=1, draws=1, known=0, use="rows")
+    assert "below that of trim" in result.skipped["direct, tau 0.7"]
+
+
+def test_noise_on_every_cell_of_a_large_sparse_table_is_tried_only_if_named_and_within_memory(
+    circles, trying, monkeypatch, caplog
+):
+    trying(WEAK, Direct(tau=0.01))
+    search = partial(find_tradeoff, *circles, max_precision=0, use="rows")
+    monkeypatch.setattr(tradeoff_search, "_NEVER_AFFORDED", 15_999)
+    result = search()
+    assert "all 16,000 cells, of which 800 hold a record" in result.skipped["direct"]
+    assert "not tried, and might do: direct" in result.verdict and "may take" not in caplog.text
+    monkeypatch.setattr(tradeoff_search, "_CELLS_A_MINUTE", 200)
+    assert search(mechanisms=["reassign", "direct"]).trials[1].precision == 1
+    assert "may take about 4 hours" in caplog.text
+    monkeypatch.setattr(tradeoff_search, "_BYTES_FOR_A_CELL", 1e12)
+    with pytest.raises(InputError, match=r"No setting could be tried.*GB of memory"):
+        trying(Direct(tau=0.01))
+        search(mechanisms=["direct"])
+
+
+def test_a_trial_runs_the_attacks_of_an_audit(circles, trying, monkeypatch):
+    trying(Reassign(epsilon=4))
+    audits, attacked = [], Experiment._attacked
+
+    def watched(experiment, made, card, quick, progress):
+        how = {"card": card, "quick": quick, "known": 0.5, "explain": False, "resamples": 20}
+        audits.append(audit := audit_ties(made, experiment.truth, **how))
+        board = attacked(experiment, made, card, quick, progress)
+        assert board.seconds.keys() == audit.seconds.keys()
+        return board
+
+    monkeypatch.setattr(Experiment, "_attacked", watched)
+    (trial,) = find_tradeoff(*circles, max_precision=1, draws=1, known=0.5, use="rows").trials
+    assert [one.precision for one in trial.leakages] == [one.precision for one in audits]
+    assert trial.precision < 1 and "informed" in audits[1].seconds
+
+
+def test_a_tables_repeats_are_told_of_once(circles, caplog):
+    frame, truth = pd.concat([circles[0].to_records()] * 2), replace(circles[1], positional=False)
+    with caplog.at_level("INFO", "netgame"):
+        find_tradeoff(frame, truth, mechanisms=["strangers"], min_utility=1, use="rows")
+        assert caplog.text.count("Merged") == 1
+        made = release(frame, Trim(keep_records=9))
+        caplog.clear()
+        audit_ties(made, truth, original=frame, quick=True, explain=False, resamples=20)
+    assert caplog.text.count("Merged") == 2  # of the release, and of the original
 
 
 def test_the_most_useful_passing_setting_is_confirmed(circles, trying):
@@ -142,12 +196,8 @@ def test_a_safe_but_useless_setting_is_not_recommended_and_ways_out_are_named(tr
 
 def test_a_setting_that_fails_its_full_audit_gives_way(circles, trying, monkeypatch):
     trying(WEAK, Strangers(truth=circles[1]))
-    blind = {"blind": lambda _: np.zeros((USERS, USERS))}
-
-    def fooled(experiment, table, card):
-        return audit_ties(circles[0], circles[1], estimators=blind, known=0, resamples=20)
-
-    monkeypatch.setattr(tradeoff._Experiment, "quick_audit", fooled)
+    nothing = Leakage(precision=0, guesses=1, reached=0, limit=0.5)
+    monkeypatch.setattr(Experiment, "quick_leakage", lambda *_: nothing)
     result = find_tradeoff(*circles, max_precision=0.5, draws=1)
     assert result.trials[0].draws[0].meets_target
     assert not result.trials[0].meets_target
@@ -158,7 +208,7 @@ def test_a_setting_that_fails_its_full_audit_gives_way(circles, trying, monkeypa
 def test_bisection_finds_the_weakest_setting_that_passes(circles, trying, monkeypatch, passing):
     trying(*(Reassign(epsilon=epsilon) for epsilon in range(16, 0, -1)))
 
-    def try_out(experiment, setting, draws):
+    def try_out(experiment, setting):
         leak = Leakage(precision=0, guesses=1, reached=setting.epsilon, limit=passing)
         utility, card = (
             {"score": setting.epsilon / 16, "useful": True},
@@ -166,7 +216,7 @@ def test_bisection_finds_the_weakest_setting_that_passes(circles, trying, monkey
         )
         return Trial(setting=setting, card=card.card, utility=utility, draws=(), full_audit=leak)
 
-    monkeypatch.setattr(tradeoff._Experiment, "try_out", try_out)
+    monkeypatch.setattr(Experiment, "try_out", try_out)
     result = find_tradeoff(*circles, max_precision=0.5)
     assert result.recommended.setting.epsilon == math.ceil(0.9 * passing)
     assert len(result.trials) <= 7

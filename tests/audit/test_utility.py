@@ -164,7 +164,7 @@ def test_recall_equals_a_ridge_regression_of_each_item_on_the_others(
     assert test.recalls(sparse.csr_array(training))[0] == pytest.approx(expected)
 
 
-def test_one_bad_draw_in_five_lowers_the_lift_and_widens_its_interval(stars):
+def test_one_bad_draw_in_five_makes_a_setting_not_useful(stars):
     utility = UtilityEvaluator(original := table(stars), seed=0)
     tested = [utility.tested(split) for split in utility.splits]
     assert sorted(np.concatenate(tested)) == sorted(original.users)
@@ -172,9 +172,10 @@ def test_one_bad_draw_in_five_lowers_the_lift_and_widens_its_interval(stars):
     bad = table(np.random.default_rng(2).permuted(stars, axis=0)).select(good[0].users)
     steady, mixed = (utility.measure_trials(one) for one in (good, [bad, *good[1:]]))
     assert steady["recommender"]["lift_interval"] == pytest.approx([1, 1])
-    for use in ("recommend", "rows"):
-        wanted = stats.ttest_1samp([0, 1, 1, 1, 1], 0).confidence_interval()
-        assert mixed["uses"][use]["interval"] == pytest.approx(list(wanted), abs=0.12)
+    lowest = stats.t.ppf(0.025, 4, 0.8, np.std([0, 1, 1, 1, 1], ddof=1) * 1.2**0.5)  # of the next
+    for use in (mixed["uses"][name] for name in ("recommend", "rows")):
+        assert use["score"] == pytest.approx(0.8, abs=0.05) and not use["useful"]
+        assert use["interval"][0] == pytest.approx(lowest, abs=0.25)
 
 
 def test_made_up_users_get_no_credit_for_remembering_the_tested_ones():
