@@ -95,8 +95,7 @@ class Search:
         name = spelled(f"--mechanism {setting.name}", f'mechanisms=["{setting.name}"]')
         self._skipped[family_of(setting)] = (
             f"It adds noise to all {cells:,} cells, of which {self._entries:,} hold a record, and "
-            f"each setting would take {_roughly(self._work(place) / _CELLS_A_MINUTE)}. To try it "
-            f"anyway, give {name}."
+            f"would take most of the search's time. To try it anyway, give {name}."
         )
         self.too_costly = sorted({*self.too_costly, setting.name})
         return False
@@ -106,8 +105,9 @@ class Search:
         minutes = sum(3 * self._work(ladder[0]) for ladder in ladders) / _CELLS_A_MINUTE
         minutes += self._entries / _RECORDS_A_MINUTE * len(ladders) / 8
         if minutes > _LONG:
+            length = f"{minutes:,.0f} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
             log.warning(
-                f"This search may take {_roughly(minutes)}. Fewer mechanisms, or a part of the "
+                f"This search may take about {length}. Fewer mechanisms, or a part of the "
                 "users such as those of one region, would be quicker."
             )
 
@@ -211,12 +211,6 @@ def _ladders(settings: list[Mechanism]) -> list[list[int]]:
         return procedure_of(settings[ladder[0]]).output == "table", len(ladder)
 
     return sorted(groups.values(), key=cost)
-
-
-def _roughly(minutes: float) -> str:
-    if minutes < 1.5:
-        return "up to a minute or so"
-    return f"about {minutes:,.0f} minutes" if minutes < 120 else f"about {minutes / 60:,.0f} hours"
 
 
 @contextmanager
