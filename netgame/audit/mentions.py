@@ -63,8 +63,8 @@ class Mentions:
     def __str__(self) -> str:
         tied = "" if self.ties is None else f" True ties among them: {self.ties:,}."
         return (
-            f"Another user's id stands in {_counted(self.found['record'].nunique(), 'record')}, "
-            f"in {examples(self.found['column'].unique())}, for "
+            f"The text of {examples(self.found['column'].unique())} holds another user's id in "
+            f"{_counted(self.found['record'].nunique(), 'record')}, which links "
             f"{_counted(len(_pairs(self.found)), 'pair')} of users.{tied}"
         )
 

@@ -85,7 +85,7 @@ def links_in_words(links: Mapping[str, int]) -> str:
     """How many pseudonyms were linked, as a sentence."""
     return (
         f"Knowing {links['known_records']} records of each person, an attacker links "
-        f"{links['linked']:,} of the {links['rows']:,} pseudonyms to them "
+        f"{links['linked']:,} of the {links['rows']:,} pseudonyms to real users "
         f"({links['linked'] / links['rows']:.1%})."
     )
 

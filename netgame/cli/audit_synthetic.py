@@ -1,15 +1,14 @@
 """`audit --synthetic`: made-up users from any tool."""
 
 from pathlib import Path
-from typing import Any
 
 import typer
 
+from netgame.cli.audit_text import describe_synthetic
 from netgame.cli.console import INCONCLUSIVE, OVER_THE_LIMIT, progress_bars, show_result
 from netgame.cli.flags import refuse_flags
 from netgame.cli.reading import GraphFlags, TableFlags
 from netgame.errors import InputError
-from netgame.feedback import one_line
 
 
 def audit_made_up_users(
@@ -47,28 +46,6 @@ def audit_made_up_users(
     with progress_bars() as progress:
         result = audit_synthetic(made_up, seen, unseen, truth=ties, seed=seed, progress=progress)
     record = write_audit(result, out)
-    show_result(as_json, record, _describe(record, out))
+    show_result(as_json, record, describe_synthetic(record, out))
     if result.has_copies or result.may_have_copies:
         raise typer.Exit(OVER_THE_LIMIT if result.has_copies else INCONCLUSIVE)
-
-
-def _describe(record: dict[str, Any], out: Path) -> str:
-    rows = {f"{kind} copies": record["copies"][kind] for kind in ("exact", "near")}
-    rows["copies of rare rows"] = record["copies"]["rare"]
-    if record["ties"]:
-        rows["ties guessed"] = record["ties"]
-    lines = [record["verdict"], "", f"{'':19}  original  holdout"]
-    lines += [
-        f"{name:19}  {one['share']:8.1%}  {one['by_chance']:7.1%}" for name, one in rows.items()
-    ]
-    from netgame.report.statement import USES
-
-    lines += ["", "Utility on the holdout, from 0 at the trivial baseline to 1 for the original:"]
-    for name, use in record["utility"]["uses"].items():
-        finding = "useful" if use["useful"] else "not shown to be useful"
-        finding = "not measured" if use["score"] is None else f"{use['score']:.2f}, {finding}"
-        lines.append(f"  {USES[name]}: {finding}")
-    lines += map(one_line, record["caveats"])
-    return "\n".join(
-        [*lines, f"Wrote {out / 'report.html'} and audit.json. Both are confidential."]
-    )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from netgame.feedback import one_line
+from netgame.report.sentences import further_findings, target_outcome
 
 _CHOICES = {
     "best_formal": "Best with a guarantee",
@@ -28,25 +29,12 @@ def describe_audit(record: dict[str, Any], out: Path) -> str:
     if on_core:
         lines.append(f"* Run on {large['core_users']:,} of the users, so the AUC says little.")
     lines.append("")
-    if informed := record["informed"]:
-        known = f"the ties among {record['known_users']:,} users"
-        if record["settings"]["known_ties_share"]:
-            known = f"{record['known_ties']:,} of the ties"
-        right = informed["precision"] * informed["guesses"]
-        lines.append(
-            f"Knowing {known}, an attacker gets {right:,.0f} of {informed['guesses']:,} guesses "
-            "about the others right."
-        )
-    if alone := record["known_ties_alone"]:
-        lines.append(f"From those ties alone, {alone['precision']:.1%} of the guesses are right.")
-    lines += _changes(record) + _findings(record)
-    if record["skipped"]:
-        lines.append(f"Not run: {', '.join(record['skipped'])}. The report says why.")
+    lines += [*further_findings(record), *_changes(record)]
     return "\n".join([*lines, _wrote(out, "audit.json")])
 
 
 def describe_without_ties(record: dict[str, Any], out: Path) -> str:
-    lines = [f"{record['headline']}.", "", *record["findings"], "", *_findings(record)]
+    lines = [f"{record['headline']}.", "", *record["findings"], "", *further_findings(record)]
     if record["utility"]:
         lines.append(_uses(record["utility"]))
     lines.append(
@@ -63,26 +51,6 @@ def _changes(record: dict[str, Any]) -> list[str]:
         for row in record["what_gives_it_away"][1:]
     ]
     return ["Real ties in the best guesses after one change:", *changes] if changes else []
-
-
-def _findings(record: dict[str, Any]) -> list[str]:
-    """What an audit finds with or without the true ties."""
-    lines = []
-    if record["mentions"] and (doubtful := record["mentions"]["doubtful"]):
-        lines.append(
-            f"Pairs where one user's text has the other's id, perhaps by chance: {doubtful:,}."
-        )
-    if found := record["picked_out"]:
-        by_days = found["with_times"]
-        dated = f", or {by_days[0]:.0%} if the days are known too" if by_days else ""
-        lines.append(
-            f"Knowing two of a user's items singles out {found['without_times'][0]:.0%} of "
-            f"users{dated}."
-        )
-    if unexamined := record["unexamined_columns"]:
-        names = ", ".join(map(one_line, unexamined))
-        lines.append(f"Not examined: {names}. An attacker may find more there.")
-    return lines
 
 
 def describe_membership(record: dict[str, Any], out: Path) -> str:
@@ -104,6 +72,21 @@ def describe_membership(record: dict[str, Any], out: Path) -> str:
     return "\n".join([*lines, _uses(record["utility"]), _wrote(out, "audit.json")])
 
 
+def describe_synthetic(record: dict[str, Any], out: Path) -> str:
+    from netgame.report.statement import uses_of
+
+    rows = {f"{kind} copies": record["copies"][kind] for kind in ("exact", "near")}
+    rows["copies of rare rows"] = record["copies"]["rare"]
+    if record["ties"]:
+        rows["ties guessed"] = record["ties"]
+    lines = [record["verdict"], "", f"{'':19}  original  holdout"]
+    for name, one in rows.items():
+        lines.append(f"{name:19}  {one['share']:8.1%}  {one['by_chance']:7.1%}")
+    lines += ["", "Utility on the holdout, from 0% for the baseline to 100% for the original:"]
+    lines += [f"  {use.name}: {use.figure}, {use.finding.lower()}" for use in uses_of(record)]
+    return "\n".join([*lines, *map(one_line, record["caveats"]), _wrote(out, "audit.json")])
+
+
 def _uses(utility: dict[str, Any]) -> str:
     from netgame.report.statement import USES
 
@@ -114,18 +97,12 @@ def _uses(utility: dict[str, Any]) -> str:
 def describe_tradeoff(record: dict[str, Any], out: Path) -> str:
     width = max(len(trial["label"]) for trial in record["trials"])
     lines = [f"Target: {record['target']['description']}"]
-    lines += ["The leak is the precision of the attacker's best guesses.", ""]
-    lines.append(f"{'':{width}}    leak  utility  target")
+    lines.append("The leak is the precision of the attacker's best guesses.")
+    if any(trial["full_audit"] and not trial["meets_target"] for trial in record["trials"]):
+        lines.append("A full audit stops at the first miss, so a leak may be larger than shown.")
+    lines += ["", f"{'':{width}}    leak  utility  target"]
     for trial in record["trials"]:
-        outcome = "met" if trial["meets_target"] else "missed"
-        if trial["unit"] == "person":
-            outcome += ": no real user"
-        elif trial["precision"] is None:
-            outcome = "unknown without --truth"
-        else:
-            outcome += " in the full audit" if trial["full_audit"] else " in quick audits"
-            if trial["full_audit"] and not trial["meets_target"]:
-                outcome += ", which stops at the first miss"
+        outcome = target_outcome(trial)
         if not trial["utility"]["useful"]:
             outcome += "; not useful"
         if trial["label"] in record["frontier"]:

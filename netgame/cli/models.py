@@ -118,8 +118,7 @@ def audit(
     from netgame.io.node_tables import read_node_labels, read_node_rows
     from netgame.models.link_audit import audit_model
     from netgame.models.target_model import is_edge_index
-    from netgame.report.folders import check_report_output, write_report
-    from netgame.report.pages import model_page
+    from netgame.report.folders import check_report_output, write_audit
 
     if labels is None and shadow_labels is None:
         refuse_flags("without --labels", columns=columns)
@@ -153,8 +152,7 @@ def audit(
             seed=seed,
             progress=progress,
         )
-    record = result.to_record()
-    write_report("audit", out, record, model_page(record))
+    record = write_audit(result, out)
     show_result(as_json, record, _describe_model_audit(record, out))
     enforce(result.gate)
 

@@ -82,10 +82,3 @@ def read_settings(path: PathLike) -> dict[str, Any]:
             f"{path} is not TOML: {error}. Write each flag once, on a line of its own, as in "
             "epsilon = 3 or users = 'users.txt', with text in straight quotes."
         ) from None
-
-
-def settings_text(settings: Mapping[str, Any], comments: list[str]) -> str:
-    """The text of a TOML file, below lines of comment."""
-    import tomli_w
-
-    return "".join(f"# {line}\n" for line in comments) + tomli_w.dumps(settings)

@@ -2,11 +2,12 @@
 
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import tomli_w
 
 from netgame.audit.result import Audit
 from netgame.audit.without_ties import AuditWithoutTies
@@ -14,16 +15,9 @@ from netgame.errors import InputError
 from netgame.feedback import with_unused_columns
 from netgame.io.content import PathLike, read_bytes
 from netgame.io.saving import atomic_folder, check_output
-from netgame.io.stored import settings_text, write_json
+from netgame.io.stored import write_json
 from netgame.io.write import write_frame
-from netgame.report.pages import (
-    audit_page,
-    model_page,
-    page_without_ties,
-    presence_page,
-    synthetic_page,
-    tradeoff_page,
-)
+from netgame.report.pages import PAGES, audit_page, tradeoff_page
 
 if TYPE_CHECKING:
     from netgame.audit.membership import PresenceAudit
@@ -60,29 +54,25 @@ def write_audit(
         >>> ng.write_audit(ng.audit_presence(made, reviews), "audit")["confidential"]
         True
     """
-    additions, exposure = dict(additions or {}), None
-    # By name, so that writing one kind of audit loads no other's libraries.
-    other_pages = {
-        "PresenceAudit": presence_page,
-        "SyntheticAudit": synthetic_page,
-        "ModelAudit": model_page,
-    }
-    if isinstance(audit, Audit):
-        record = audit.to_record(show_ids=show_ids) | additions
-        page = audit_page(record, before.to_record() if isinstance(before, Audit) else before)
-        exposure = audit.exposure.users if show_ids else None
-    elif isinstance(audit, AuditWithoutTies):
-        record = audit.to_record(show_ids=show_ids) | additions
-        page = page_without_ties(record)
-    elif (kind := type(audit).__name__) in other_pages:
-        record = audit.to_record() | additions
-        page = other_pages[kind](record)
+    if isinstance(audit, Audit | AuditWithoutTies):
+        record = audit.to_record(show_ids=show_ids)
+    elif type(audit).__name__ in PAGES:
+        record = audit.to_record()
     else:
         raise InputError(
-            f"This {kind} has no report. Give the result of audit_ties, audit_presence, "
-            "audit_synthetic or audit_model."
+            f"This {type(audit).__name__} has no report. Give the result of audit_ties, "
+            "audit_without_ties, audit_presence, audit_synthetic or audit_model."
         )
-    write_report("audit", folder, record, page, exposure)
+    record |= additions or {}
+    if isinstance(audit, Audit):
+        page = audit_page(record, before.to_record() if isinstance(before, Audit) else before)
+    else:
+        page = PAGES[type(audit).__name__](record)
+    # An earlier audit's list of exposed users must not pass for this one's.
+    stale = [_EXPOSURE] if Path(folder, "audit.json").is_file() else []
+    with _report_folder("audit", folder, record, page, stale) as scratch:
+        if show_ids and isinstance(audit, Audit):
+            write_frame(audit.exposure.users, scratch / _EXPOSURE)
     return record
 
 
@@ -113,40 +103,10 @@ def write_tradeoff_record(
     record: Mapping[str, Any], folder: PathLike, flags: Mapping[str, Any]
 ) -> None:
     """Write a trade-off's record and page, and the `flags` of the release that it recommends."""
-    text = None
-    if flags:
-        comments = [
-            "Use: netgame release actions ACTIONS --settings THIS_FILE --out release",
-            "Paths start from this file's folder. Flags on the command line win.",
-        ]
-        flags = dict(flags)
-        if flags.pop("ids-are-public", False):  # a declaration, which must not be made unseen
-            comments.append("You told tradeoff that the table's ids are public. Tell release too.")
-        for name, value in flags.items():
-            if isinstance(value, Path):
-                flags[name] = _seen_from(folder, value)
-        text = settings_text(flags, comments)
-        text = f"{_opening(text.encode(errors='replace'))}\n{text}"
-    write_report("tradeoff", folder, record, tradeoff_page(record), settings=text)
-
-
-def write_report(
-    kind: str,
-    folder: PathLike,
-    record: Mapping[str, Any],
-    page: str,
-    exposure: pd.DataFrame | None = None,
-    settings: str | None = None,
-) -> None:
-    """Write an "audit" or a "tradeoff", its page and any exposed users or settings, all or none."""
-    stale = outdated_exposure(folder) if kind == "audit" else [SETTINGS]
-    with atomic_folder(folder, stale) as scratch:
-        write_json(scratch / f"{kind}.json", with_unused_columns(record))
-        (scratch / _REPORT).write_text(page, encoding="utf-8")
-        if exposure is not None:
-            write_frame(exposure, scratch / _EXPOSURE)
-        if settings is not None:
-            (scratch / SETTINGS).write_text(settings, encoding="utf-8", errors="replace")
+    with _report_folder("tradeoff", folder, record, tradeoff_page(record), [SETTINGS]) as scratch:
+        if flags:
+            text = _settings(flags, folder)
+            (scratch / SETTINGS).write_text(text, encoding="utf-8", errors="replace")
 
 
 def check_report_output(kind: str, folder: PathLike, *inputs: PathLike | None) -> None:
@@ -163,9 +123,29 @@ def check_report_output(kind: str, folder: PathLike, *inputs: PathLike | None) -
             )
 
 
-def outdated_exposure(folder: PathLike) -> list[str]:
-    """An earlier audit's list of exposed users, which must not pass for the next one's."""
-    return [_EXPOSURE] if Path(folder, "audit.json").is_file() else []
+@contextmanager
+def _report_folder(
+    kind: str, folder: PathLike, record: Mapping[str, Any], page: str, stale: list[str]
+) -> Iterator[Path]:
+    with atomic_folder(folder, stale) as scratch:
+        write_json(scratch / f"{kind}.json", with_unused_columns(record))
+        (scratch / _REPORT).write_text(page, encoding="utf-8")
+        yield scratch
+
+
+def _settings(flags: Mapping[str, Any], folder: PathLike) -> str:
+    comments = [
+        "Use: netgame release actions ACTIONS --settings THIS_FILE --out release",
+        "Paths start from this file's folder. Flags on the command line win.",
+    ]
+    flags = {
+        name: _seen_from(folder, value) if isinstance(value, Path) else value
+        for name, value in flags.items()
+    }
+    if flags.pop("ids-are-public", False):  # a declaration, which must not be made unseen
+        comments.append("You told tradeoff that the table's ids are public. Tell release too.")
+    text = "".join(f"# {line}\n" for line in comments) + tomli_w.dumps(flags)
+    return f"{_opening(text.encode(errors='replace'))}\n{text}"
 
 
 def _opening(rest: bytes) -> str:

@@ -6,7 +6,7 @@ Audits, trade-offs and releases name no user.
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from netgame.report.note import guarantee_in_words, purpose_of
 from netgame.report.page import percent, render, score
 from netgame.report.pair_map import plot_pair_status
 from netgame.report.plots import plot_precision, plot_tradeoff, ranked
+from netgame.report.sentences import further_findings, target_outcome
 from netgame.report.statement import uses_of
 from netgame.report.style import figure_bytes
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _ROWS, _MOST_ROWS, _CELL_LENGTH, _PIXELS_PER_INCH = 5, 12, 60, 80
 _MOST_DRAWN, _MOST_RANKED = 1000, 10_000  # users; showing a result must not be long work
 _CONFIDENTIAL = "Confidential: this is made from private data, and a saved notebook keeps it."
+_REPORT = "write_audit(audit, folder) writes a report that explains each method and figure."
 _METRICS = {"precision": percent, "average_precision": score, "auc": score}
 
 
@@ -40,6 +42,7 @@ class View:
     figure: Figure | None = None
     notes: Sequence[str] = ()
     is_alarming: bool = False
+    not_protected: Sequence[str] = ()
 
 
 def result_html(result: object) -> str:
@@ -74,7 +77,7 @@ def _cell(value: object) -> str:
 def _figures(named: Mapping[str, Any], *keys: str) -> pd.DataFrame:
     """A row of metrics for each of these `Figures`."""
     columns = {key: [_METRICS[key](getattr(one, key)) for one in named.values()] for key in keys}
-    return pd.DataFrame({"": list(named), **columns}).rename(columns={"auc": "AUC"})
+    return pd.DataFrame({"method": list(named), **columns}).rename(columns={"auc": "AUC"})
 
 
 def _usefulness(utility: Mapping[str, Any] | None) -> list[str]:
@@ -90,29 +93,14 @@ def _audit(audit: "ng.Audit") -> View:
     rows = {name: audit.estimators[name] for name in ranked(record)[:_ROWS]}
     table = _figures(rows | {"worst case": audit.worst, "chance": audit.chance}, *_METRICS)
     table = table.rename(columns={"precision": f"right in the top {record['guesses']:,}"})
-    notes = _usefulness(audit.utility)
-    if informed := record["informed"]:
-        notes.append(
-            f"An attacker who knows some ties gets {percent(informed['precision'])} of "
-            f"{informed['guesses']:,} guesses about the others right; chance gives "
-            f"{percent(informed['chance']['precision'])}."
-        )
-    if audit.skipped:
-        notes.append(f"Not run: {', '.join(audit.skipped)}.")
-    if record["unexamined_columns"]:
-        notes.append(f"Not examined: {', '.join(record['unexamined_columns'])}.")
-    figure, notes = plot_precision(record), [*notes, _CONFIDENTIAL]
-    return View("Audit", audit.verdict, table, figure, notes, audit.leak_found)
+    notes = [*_usefulness(audit.utility), *further_findings(record), _REPORT, _CONFIDENTIAL]
+    return View("Audit", audit.verdict, table, plot_precision(record), notes, audit.leak_found)
 
 
 def _without_ties(audit: "ng.AuditWithoutTies") -> View:
-    notes = _usefulness(audit.utility)
-    if found := audit.picked_out:
-        notes.append(f"Two known records single out {percent(found['without_times'][0])} of users.")
+    notes = [*_usefulness(audit.utility), *further_findings(audit.to_record()), _CONFIDENTIAL]
     is_alarming = bool(audit.published.mentions) or audit.reidentified or audit.together.found
-    return View(
-        "Audit without ties", audit.verdict, None, None, [*notes, _CONFIDENTIAL], is_alarming
-    )
+    return View("Audit without ties", audit.verdict, None, None, notes, is_alarming)
 
 
 def _membership(audit: "ng.PresenceAudit") -> View:
@@ -139,7 +127,7 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
             one.card.formal,
             percent(one.precision),
             f"{one.utility['score']:.2f}" + ("" if one.utility["useful"] else ", not useful"),
-            _outcome(one),
+            target_outcome(one.to_record()),
         )
         for one in trials
     ]
@@ -149,20 +137,12 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
     return View("Trade-off", found.verdict, table, figure, notes)
 
 
-def _outcome(trial: Any) -> str:
-    if not trial.meets_target:
-        return "missed" if trial.is_judged else "unknown"
-    return "met" if trial.full_audit else "unconfirmed"
-
-
 def _card(card: "ng.Card", table: pd.DataFrame | None = None) -> View:
     record = card.to_record()
-    notes = [correction] if (correction := correction_of(record)) else []
-    if card.formal:
-        notes.append(f"Protected: {card.protects}")
-    notes += [f"Not protected: {caveat}" for caveat in card.not_protected]
-    verdict = f"{purpose_of(record).holds} {guarantee_in_words(record)}"
-    return View(f"Release by {card.mechanism}", verdict, table, None, notes, not card.formal)
+    protected = card.formal and f"Protected: {card.protects}"
+    notes = list(filter(None, [correction_of(record), purpose_of(record).holds, protected]))
+    title, verdict = f"Release by {card.mechanism}", guarantee_in_words(record)
+    return View(title, verdict, table, None, notes, not card.formal, card.not_protected)
 
 
 def _release(release: "ng.Release") -> View:
@@ -191,26 +171,27 @@ def _ranking(ties: "ng.RankedTies") -> View:
     verdict = f"The pairs of {len(ties.users):,} users, ranked by {ties.method}"
     verdict += ", approximately." if ties.approximate else "."
     is_quick = ties.approximate or len(ties.users) <= _MOST_RANKED
-    notes = ["These are guesses: top(count) lists more, and score_ties judges them."]
+    notes = ["These are guesses: top(count) lists more, and score_ties judges them.", _CONFIDENTIAL]
     return View("Likeliest ties", verdict, ties.top(_ROWS) if is_quick else None, None, notes)
 
 
 def _learned(learned: "ng.LearnedGraph") -> View:
     verdict = (
-        f"{learned.graph.tie_count:,} ties among {len(learned.graph.users):,} users hold up in "
-        f"{learned.resamples:,} resamples of the games."
+        f"Among {len(learned.graph.users):,} users, {learned.graph.tie_count:,} ties were found "
+        f"often enough in {learned.resamples:,} resamples of the items to be kept."
     )
-    return View("Learned graph", verdict, learned.to_frame().head(_ROWS))
+    return View("Learned graph", verdict, learned.to_frame().head(_ROWS), None, [_CONFIDENTIAL])
 
 
 def _score(found: "ng.Score") -> View:
     verdict = (
         f"The list's {found.listed:,} pairs hold {found.right:,} of the {found.ties:,} true ties "
-        f"among {found.users:,} users."
+        f"among {found.users:,} users; chance gives {found.listed * found.chance.precision:,.0f}."
     )
     table = _figures({"the list": found.figures, "chance": found.chance}, *_METRICS)
     top = {"precision": f"right in the top {found.guesses:,}"}
-    return View("Score", verdict, table.rename(columns=top))
+    notes = ["In the table, the pairs that the list leaves out follow it in random order."]
+    return View("Score", verdict, table.rename(columns=top), None, notes)
 
 
 def _identification(found: "ng.Identification") -> View:
@@ -226,8 +207,8 @@ def _identification(found: "ng.Identification") -> View:
     if (censored := found.censored) is not None:
         least = "at least " if censored.undecided else ""
         notes.append(
-            "That takes an absent cell for an action of zero. If it only means “not enough to "
-            f"act”, {least}{censored.counts['determined']:,} pairs are determined."
+            "These counts take an empty cell for an action of exactly zero. If it only means too "
+            f"little interest, {least}{censored.counts['determined']:,} pairs are determined."
         )
     verdict = f"The network is {state}. {found.reason}"
     return View("Identification", verdict, table, figure, notes, found.identifiable)
@@ -255,7 +236,7 @@ def _recovered(found: "ng.Recovery") -> str:
         return "No graph explains the actions and what is known, so these weights are in doubt."
     if not (determined := found.identification.counts["determined"]):
         return "No weight follows exactly. That does not make the ties safe."
-    return f"The weights of {determined:,} pairs follow, to within {found.error_bound:.2g}."
+    return f"An observer recovers {determined:,} pairs' weights, to within {found.error_bound:.2g}."
 
 
 def _welfare(found: "ng.Intervention") -> str:
@@ -267,8 +248,8 @@ def _welfare(found: "ng.Intervention") -> str:
 
 def _key_group(group: "ng.KeyGroup") -> View:
     verdict = (
-        f"Without these users the activity of {group.total:.6g} falls by {group.loss:.6g}; without "
-        f"as many of the top single players, by {group.top_players_loss:.6g}."
+        f"Removing these users lowers the total activity of {group.total:.6g} by {group.loss:.6g}. "
+        f"Removing as many of the top single players lowers it by {group.top_players_loss:.6g}."
     )
     note = "No set of that size loses more." if group.exact else "It is the best that was found."
     return View("Key group", verdict, group.to_frame()[["user"]], None, [note])
@@ -282,7 +263,7 @@ def _guessing(audit: "ng.ModelAudit | ng.EncoderAudit") -> pd.DataFrame:
 
 def _model_audit(audit: "ng.ModelAudit") -> View:
     table = _guessing(audit)
-    notes = [*audit.next_steps, _CONFIDENTIAL]
+    notes = [*audit.next_steps, _REPORT, _CONFIDENTIAL]
     return View("Audit of a model", audit.verdict, table, None, notes, audit.leak_found)
 
 
@@ -298,8 +279,7 @@ def _encoder_audit(audit: "ng.EncoderAudit") -> View:
 
 def _encoder(encoder: "ng.Encoder") -> View:
     card, size = encoder.card, sum(part.size for part in encoder.weights.values())
-    verdict = f"It has {size:,} weights. {guarantee_in_words(card.to_record())}"
-    return View("Encoder", verdict, None, None, _card(card).notes, not card.formal)
+    return replace(_card(card), title=f"Encoder with {size:,} weights")
 
 
 _VIEWS: dict[str, Callable[[Any], View]] = {

@@ -13,8 +13,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from netgame.audit.singling_out import links_in_words
 from netgame.learn.registry import METHODS
+from netgame.privacy.card import correction_of
 from netgame.privacy.registry import unit_in_words
+from netgame.report.sentences import known_ties, target_outcome
 from netgame.version import VERSION
 
 
@@ -106,6 +109,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = count, percent, score, gain, dollars, describe_method, unit_in_words, name_cells
-    environment.filters.update({write.__name__: write for write in filters})
+    numbers = count, percent, score, gain, dollars
+    words = (
+        describe_method,
+        unit_in_words,
+        known_ties,
+        links_in_words,
+        target_outcome,
+        correction_of,
+    )
+    environment.filters.update({write.__name__: write for write in (*numbers, *words, name_cells)})
     return environment

@@ -3,7 +3,8 @@
 Only the pages that have plots load matplotlib.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -11,7 +12,6 @@ from markupsafe import Markup
 from netgame.audit.return_on_attack import LABOUR_COSTS
 from netgame.audit.together import ALIKE
 from netgame.io.stored import check_stamp
-from netgame.privacy.card import correction_of
 from netgame.report.page import render
 
 Record = Mapping[str, Any]
@@ -57,33 +57,15 @@ def audit_page(record: Record, before: Record | None = None) -> str:
     if before is not None:
         check_stamp(before, "audit", _NEWEST_AUDIT)
         figures["before_after"] = plots.plot_before_after(before, record)
-    return render(
+    return _page(
         "audit.html",
-        record=record,
+        record,
         before=before,
-        correction=record["card"] and correction_of(record["card"]),
         is_release=any(part is not None for part in (before, record["card"], record["utility"])),
         order=plots.ranked(record),
         plots={name: Markup(inline_svg(figure)) for name, figure in figures.items()},
         labour_costs=LABOUR_COSTS,
-        simulated=record.get("simulated", False),
     )
-
-
-def page_without_ties(record: Record) -> str:
-    """The HTML report of `AuditWithoutTies.to_record()`."""
-    correction = record["card"] and correction_of(record["card"])
-    return render("without_ties.html", record=record, correction=correction, alike=ALIKE)
-
-
-def presence_page(record: Record) -> str:
-    """The HTML report of `PresenceAudit.to_record()`."""
-    return render("presence.html", record=record, simulated=record.get("simulated", False))
-
-
-def synthetic_page(record: Record) -> str:
-    """The HTML report of `SyntheticAudit.to_record()`."""
-    return render("synthetic.html", record=record)
 
 
 def model_page(record: Record) -> str:
@@ -93,9 +75,7 @@ def model_page(record: Record) -> str:
     finding = record["verdict"].removeprefix(opening)  # the heading says that
     if gate := record["gate"]:  # which has a box of its own
         finding = finding.replace(" ".join([f"{gate['title']}.", *gate["reasons"]]), "").strip()
-    return render(
-        "model_audit.html", record=record, finding=finding, order=order, about=_MODEL_ATTACKS
-    )
+    return _page("model_audit.html", record, finding=finding, order=order, about=_MODEL_ATTACKS)
 
 
 def tradeoff_page(record: Record) -> str:
@@ -104,4 +84,17 @@ def tradeoff_page(record: Record) -> str:
     from netgame.report.style import inline_svg
 
     plot = record["guesses"] and Markup(inline_svg(plots.plot_tradeoff(record)))
-    return render("tradeoff.html", record=record, plot=plot)
+    return _page("tradeoff.html", record, plot=plot)
+
+
+def _page(template: str, record: Record, **more: Any) -> str:
+    return render(template, record=record, simulated=record.get("simulated"), **more)
+
+
+# By the name of an audit's class, so that writing one kind loads no other's libraries.
+PAGES: dict[str, Callable[[Record], str]] = {
+    "AuditWithoutTies": partial(_page, "without_ties.html", alike=ALIKE),
+    "PresenceAudit": partial(_page, "presence.html"),
+    "SyntheticAudit": partial(_page, "synthetic.html"),
+    "ModelAudit": model_page,
+}
