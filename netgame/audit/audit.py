@@ -75,7 +75,7 @@ def audit_ties(
             are right, and on the share of pseudonyms that can be linked.
         card: What an attacker would read beside a release. Noise is countered with or without it.
         original: The table before its release, to measure what the release is still good for.
-        key: The user behind each pseudonym, to judge the ties as if all were linked.
+        key: The release's key to its pseudonyms, to judge the ties as if all were linked.
         also: Other tables, graphs or releases of the same people, which the attacker holds too.
         known: The share of users whose mutual ties the informed attacker has; 0 skips that case.
         known_ties_share: In place of that, the random share of all ties that they have.

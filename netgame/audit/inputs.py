@@ -234,6 +234,8 @@ def read_inputs(
     A release that `is_further` is another of the same people, and need not be from `original`.
     """
     view = _view(published, card, repeats)
+    if key is not None and not view.data.users.isin(key.index).all() and key.is_unique:
+        key = pd.Series(key.index, key.to_numpy())  # a release's own `key` is by user
     card, unexamined = view.card, list(view.data.provenance.unused_columns)
     sample = view.table.provenance.sample if not isinstance(view.data, Graph) else None
     if key is not None:

@@ -162,7 +162,7 @@ def audit_without_ties(
         max_precision: The limit for the audit's `gate`, which fails or is inconclusive.
         card: As in `audit_ties`.
         original: The table before its release, to measure utility and to link pseudonyms.
-        key: The user behind each pseudonym.
+        key: As in `audit_ties`.
         known_records: How many records of each person in `original` the attacker has.
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
         transform: The scale that a release is already on, for its utility.

@@ -193,9 +193,11 @@ class TestPseudonyms:
             assert ng.write_audit(found, tmp_path / "out")["reidentified"]
             page = (tmp_path / "out/report.html").read_text()
             assert '<h1 class="alarm">People can be re-identified' in page
+            assert "<code>--key</code> to measure it" in page  # the original was given
 
-    def test_the_key_alone_cannot_pass(self, made):
-        key = pd.Series(made.key.index, made.key.to_numpy())
+    @pytest.mark.parametrize("by_user", [False, True])
+    def test_the_key_alone_cannot_pass(self, made, by_user):
+        key = made.key if by_user else pd.Series(made.key.index, made.key.to_numpy())
         gate = ng.audit_ties(made, COUPLES, key=key, max_precision=1, **FAST).gate
         assert gate.outcome == "inconclusive" and "pseudonyms" in gate.reasons[0]
 
