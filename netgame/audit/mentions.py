@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from netgame.data.graph import Graph
+from netgame.data.graph import Graph, are_ties
 from netgame.data.ids import examples
 from netgame.data.records import Records
 from netgame.io.cells import coded
@@ -242,10 +242,9 @@ def _returned(named: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def _tied(pairs: pd.DataFrame, truth: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Which pairs are true ties, and the chance of that for users with so many ties."""
     i, j = (truth.users.get_indexer(pairs[end]) for end in ("user", "named"))
-    is_known = (i >= 0) & (j >= 0)
     degrees = np.diff(truth.weights.indptr).astype(float)
-    are_tied = truth.weights[i, j] != 0 if len(i) else np.zeros(0, bool)
-    return are_tied & is_known, np.minimum(degrees[i] * degrees[j] / degrees.sum(), 1) * is_known
+    chance = np.minimum(degrees[i] * degrees[j] / degrees.sum(), 1) * ((i >= 0) & (j >= 0))
+    return are_ties(truth, pairs["user"], pairs["named"]), chance
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

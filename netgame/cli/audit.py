@@ -220,18 +220,8 @@ def audit(
     from netgame.privacy.registry import require_auditable
     from netgame.report.folders import check_report_output, write_audit
 
-    check_report_output(
-        "audit",
-        out,
-        actions,
-        truth,
-        card,
-        original,
-        judging.ids,
-        key,
-        about_items.item_table,
-        *also or (),
-    )
+    inputs = actions, truth, card, original, judging.ids, key, about_items.item_table, *(also or ())
+    check_report_output("audit", out, *inputs)
     actions = released_file(actions)
     card = card or card_beside(actions)
     stated = read_card(card) if card else None
@@ -431,11 +421,7 @@ def tradeoff(
     from netgame.io.ids import read_ids
     from netgame.privacy.mechanism import bounds_of, flags_of
     from netgame.privacy.reading import columns_for
-    from netgame.report.folders import (
-        SETTINGS,
-        check_report_output,
-        write_tradeoff_record,
-    )
+    from netgame.report.folders import SETTINGS, check_report_output, write_tradeoff_record
 
     costs, bounds = cost.costs(), bounds_of(asdict(values))
     check_report_output(

@@ -77,13 +77,8 @@ def yelp(
     statistics, simulated = data.statistics(), is_simulated(source)
     write_converted(data, out, simulated=simulated)
     (kept, items), entries, ties = data.actions.shape, data.actions.entries, data.graph.tie_count
-    record = {
-        "users": kept,
-        "items": items,
-        "entries": entries,
-        "ties": ties,
-        "simulated": simulated,
-    }
+    record = {"users": kept, "items": items, "entries": entries, "ties": ties}
+    record |= {"simulated": simulated, "skipped": data.skipped}
     paragraphs = [
         _table("Words in a review" if value == "length" else "Stars", statistics["values"], 2),
         _table("Friendships", statistics["network"], 4),
@@ -92,7 +87,7 @@ def yelp(
     ]
     if simulated:
         paragraphs.append("The data are simulated, and say nothing about Yelp.")
-    show_result(as_json, {**record, "skipped": data.skipped, **statistics}, "\n\n".join(paragraphs))
+    show_result(as_json, record | statistics, "\n\n".join(paragraphs))
 
 
 def _years(text: str) -> tuple[int, int]:

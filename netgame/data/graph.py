@@ -104,6 +104,18 @@ class Network(Traced):
         """A copy of the CSR weight matrix."""
         return self.weights.copy()
 
+    def to_frame(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def to_networkx(self) -> "nx.Graph":
+        """A NetworkX graph whose nodes are the ids. It is directed if this one is."""
+        import networkx as nx
+
+        graph = nx.DiGraph() if isinstance(self, DirectedGraph) else nx.Graph()
+        graph.add_nodes_from(self.users)
+        graph.add_weighted_edges_from(self.to_frame().itertuples(index=False))
+        return graph
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.users):,} users, {self.tie_count:,} ties)"
 
@@ -239,15 +251,6 @@ class Graph(Network):
         i, j, weights = self.edges()
         return pd.DataFrame({"user_a": self.users[i], "user_b": self.users[j], "weight": weights})
 
-    def to_networkx(self) -> "nx.Graph":
-        """An undirected NetworkX graph whose nodes are the ids."""
-        import networkx as nx
-
-        graph = nx.Graph()
-        graph.add_nodes_from(self.users)
-        graph.add_weighted_edges_from(self.to_frame().itertuples(index=False))
-        return graph
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DirectedGraph(Network):
@@ -320,17 +323,15 @@ class DirectedGraph(Network):
         sources, targets = self.users[entry_rows(self.weights)], self.users[self.weights.indices]
         return pd.DataFrame({"source": sources, "target": targets, "weight": self.weights.data})
 
-    def to_networkx(self) -> "nx.DiGraph":
-        """A directed NetworkX graph whose nodes are the ids."""
-        import networkx as nx
-
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self.users)
-        graph.add_weighted_edges_from(self.to_frame().itertuples(index=False))
-        return graph
-
 
 GraphLike: TypeAlias = "Graph | nx.Graph | Frame | sparse.sparray | ArrayLike"
+
+
+def are_ties(graph: Graph, first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Which of these pairs of ids are tied. An id that the graph lacks has no ties."""
+    i, j = graph.users.get_indexer(first), graph.users.get_indexer(second)
+    return (graph.weights[i, j] > 0) & (i >= 0) & (j >= 0) if len(i) else np.zeros(0, bool)
+
 
 # Graphs from other forms.
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
@@ -124,10 +124,6 @@ class SplitRecords:
             pd.Series(np.bincount(part.rows, minlength=len(part.users)), part.users)
             for part in self.parts
         )
-
-    def with_provenance(self, **facts: Any) -> "SplitRecords":
-        """The same records, with these facts changed."""
-        return replace(self, provenance=replace(self.provenance, **facts))
 
 
 def _on_same_version(version: str, function: Callable[..., Made], *arguments: Any) -> Made:

@@ -181,9 +181,8 @@ class File:
         opening = read_bytes(self.on_disk, most=4)
         encoding = hints.encoding or _fixed_encoding(opening, hints)
         setting = hints.setting("encoding")
-        hints.used["encoding"] = decode(opening, self.path, encoding, strict=True, setting=setting)[
-            1
-        ]
+        _, used = decode(opening, self.path, encoding, strict=True, setting=setting)
+        hints.used["encoding"] = used
         size = (hints.piece_bytes or 0) // 2
         return text_pieces(self.on_disk, size, encoding, strict=hints.strict, setting=setting)
 
@@ -342,7 +341,7 @@ def table_of(
         cells = pd.DataFrame(cells, columns=header and range(len(header)), dtype=object)
     frame = cells.set_axis(range(cells.shape[1]), axis=1)
     frame.index = pd.RangeIndex(1, len(frame) + 1) if lines is None else pd.Index(lines)
-    return Table(path, form, header, frame.shape[1], frame.__getitem__, sample_of(frame), **rest)
+    return Table(path, form, header, frame.shape[1], frame.__getitem__, _sample_of(frame), **rest)
 
 
 def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -352,7 +351,7 @@ def joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([frame.astype(mixed) for frame in frames] if mixed else frames)
 
 
-def sample_of(frame: pd.DataFrame) -> list[list[str]]:
+def _sample_of(frame: pd.DataFrame) -> list[list[str]]:
     """The first rows as stripped text."""
     opening = frame.iloc[: SAMPLE_ROWS if frame.shape[1] <= 100 else 100]
     columns = (as_texts(cells) for _, cells in opening.items())

@@ -152,7 +152,6 @@ def _count_titles(rows: list[Row]) -> int:
 
 
 def _heads_a_list(cells: list[str]) -> bool:
-    """Whether a row is the header of a list of ids."""
     names = [cell.strip() for cell in cells if cell.strip()]
     return any(map(names_ids, names)) and (len(names) == 1 or header_strength(names) > 0)
 

@@ -156,7 +156,6 @@ def announce(path: Origin, understood: str, size: str, hints: Hints) -> None:
 
 
 def _read_file(path: str, hints: Hints) -> Table | Matrix:
-    """The table or the matrix in one file."""
     read, file = open_file(path, hints)
     found = read(file, hints)
     return arrays.labelled(found, file) if isinstance(found, Matrix) else found

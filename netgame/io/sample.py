@@ -24,8 +24,8 @@ from netgame.io.columns import table_columns
 from netgame.io.content import PathLike
 from netgame.io.given import given_graph
 from netgame.io.id_columns import normalised_ids
-from netgame.io.load import as_read, open_table
-from netgame.io.tables import read_opened
+from netgame.io.load import open_table
+from netgame.io.tables import load_records
 from netgame.limits import memory_budget
 from netgame.notebook import notebook_progress
 
@@ -101,10 +101,7 @@ def load_sample(
         frames, lots, limit = _lowest(frames, lots, room)
     if total and not len(lots):
         raise InputError(f"One person alone has over {room:,} records. Try another seed.")
-    kept = replace(table, load=joined(frames).__getitem__)
-    found, understood = read_opened(kept, path, hints, None)
-    assert isinstance(found, Records)
-    found = as_read(found, path, understood, hints)
+    found = load_records(path, hints, replace(table, load=joined(frames).__getitem__))
     if len(lots) == total:
         return found
     surviving = None if ties is None else _surviving(ties, found.users)

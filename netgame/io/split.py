@@ -20,7 +20,6 @@ import pyarrow as pa
 from netgame.data.parts import SplitRecords, part_bytes
 from netgame.data.records import Records
 from netgame.data.spill import Spill, require_spill_space
-from netgame.data.table import Actions
 from netgame.feedback import Progress, held_notices, log, no_progress, quietly
 from netgame.io.assemble import columns_in_use, extract_pairs
 from netgame.io.cells import Columns, Hints, Piece, Table, joined
@@ -30,7 +29,7 @@ from netgame.io.formats.storage import connect
 from netgame.io.id_columns import as_arrow_text, normalised_ids
 from netgame.io.load import as_read, open_table
 from netgame.io.parsing import warn_of_twins
-from netgame.io.tables import describe_columns, read_opened
+from netgame.io.tables import describe_columns, load_records
 
 _LEAST_BYTES_PER_ROW = 32  # what a record takes once it is read, however short its cells are
 _COPIES_ON_DISK = 3  # the cells, the records, and a mechanism's matrices
@@ -69,9 +68,7 @@ def load_split(
         for notice in notices:
             log.handle(notice)
         table = replace(table, load=first.cells.__getitem__)
-    whole, understood = read_opened(table, path, hints, None)
-    records = whole.as_records() if isinstance(whole, Actions) else whole
-    return as_read(records, path, understood, hints)
+    return load_records(path, hints, table)
 
 
 def _stand_in(columns: Columns) -> Records:

@@ -141,9 +141,9 @@ def load_actions(path: Origin, hints: Hints, repeats: str) -> Actions:
     return as_read(actions, path, understood, hints)
 
 
-def load_records(path: Origin, hints: Hints) -> Records:
-    """`read_records`, with its choices noted in `hints.used`."""
-    table, understood = _read(path, hints, None)
+def load_records(path: Origin, hints: Hints, opened: Table | Matrix | None = None) -> Records:
+    """`read_records`, with its choices noted in `hints.used`. The file may be `opened` already."""
+    table, understood = _read(path, hints, None, opened)
     records = table.as_records() if isinstance(table, Actions) else table
     return as_read(records, path, understood, hints)
 
@@ -161,15 +161,11 @@ def merge_as_read(records: Records, repeats: str) -> Actions:
     return actions.with_provenance(file_order=None if is_sorted else FileOrder(actions.users, None))
 
 
-def _read(path: Origin, hints: Hints, repeats: str | None) -> tuple[Actions | Records, str]:
-    """A file's table and how it was understood. Without `repeats`, repeated records stay apart."""
-    return read_opened(open_table(path, hints), path, hints, repeats)
-
-
-def read_opened(
-    source: Table | Matrix, path: Origin, hints: Hints, repeats: str | None
+def _read(
+    path: Origin, hints: Hints, repeats: str | None, opened: Table | Matrix | None = None
 ) -> tuple[Actions | Records, str]:
-    """The same, of a file that is open."""
+    """A file's table and how it was understood. Without `repeats`, repeated records stay apart."""
+    source = opened or open_table(path, hints)
     if isinstance(source, Matrix):
         if not sparse.issparse(source.values):
             hints.used["layout"] = "matrix"

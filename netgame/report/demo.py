@@ -10,7 +10,7 @@ from markupsafe import Markup
 from netgame.audit.audit import audit_ties
 from netgame.audit.membership import audit_presence
 from netgame.audit.score import score_ties
-from netgame.data.graph import Graph
+from netgame.data.graph import Graph, are_ties
 from netgame.data.records import Records
 from netgame.data.table import Actions
 from netgame.errors import InputError
@@ -104,10 +104,10 @@ def _learn(data: YelpData, folder: Path, seed: int, progress: Progress) -> tuple
     figures = {
         "guesses": score.listed,
         "right": score.right,
-        "right_by_tfidf": int(_are_ties(simple, data.graph).sum()),
+        "right_by_tfidf": int(are_ties(data.graph, simple.user_a, simple.user_b).sum()),
         "right_by_chance": score.listed * score.chance.precision,
     }
-    return figures, draw_ties(guesses, _are_ties(guesses, data.graph))
+    return figures, draw_ties(guesses, are_ties(data.graph, guesses.user_a, guesses.user_b))
 
 
 def _identify(data: YelpData, folder: Path, rng: np.random.Generator) -> tuple[Record, Markup]:
@@ -181,11 +181,6 @@ def _audit_and_replace(
 def _reviews(data: YelpData) -> Records:
     assert data.records is not None
     return data.records
-
-
-def _are_ties(pairs: pd.DataFrame, graph: Graph) -> np.ndarray:
-    first, second = (graph.users.get_indexer(pairs[end]) for end in ("user_a", "user_b"))
-    return np.asarray(graph.weights[first, second] > 0)
 
 
 def _write_ids(ids: list[str], file: Path) -> None:

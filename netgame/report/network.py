@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.spatial.distance import cdist
 
 from netgame.data.arrays import Frame, as_pandas, is_frame
-from netgame.data.graph import Graph, GraphLike
+from netgame.data.graph import GraphLike, are_ties
 from netgame.data.ids import as_text, require_overlap
 from netgame.errors import InputError
 from netgame.io.given import given_graph
@@ -64,7 +64,9 @@ def plot_network(ranked: Frame, truth: "GraphLike | None" = None) -> Figure:
     if truth is None:
         axes.add_collection(LineCollection(list(lines), colors=BLUE, alpha=0.7, lw=thickness))
     else:
-        _draw_apart(axes, lines, _are_ties(given_graph(truth), users, i, j), thickness)
+        ties = given_graph(truth)
+        require_overlap(users, "the list", ties.users, "the true graph")
+        _draw_apart(axes, lines, are_ties(ties, *ends), thickness)
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
     _draw_users(axes, places, users, np.bincount(codes))
     part = f"first {len(i):,} of {len(frame):,}" if len(frame) > len(i) else f"{len(i):,}"
@@ -73,20 +75,12 @@ def plot_network(ranked: Frame, truth: "GraphLike | None" = None) -> Figure:
     return figure
 
 
-def _are_ties(truth: Graph, users: pd.Index, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    require_overlap(users, "the list", truth.users, "the true graph")
-    places = truth.users.get_indexer(users)
-    return np.asarray(
-        (truth.weights[places[i], places[j]] > 0) & (places[i] >= 0) & (places[j] >= 0)
-    )
-
-
-def _draw_apart(axes: Axes, lines: np.ndarray, are_ties: np.ndarray, thickness: float) -> None:
+def _draw_apart(axes: Axes, lines: np.ndarray, is_true: np.ndarray, thickness: float) -> None:
     """The dashes survive a monochrome printer."""
     true: dict[str, Any] = {"colors": BLUE, "lw": 1.2 * thickness, "zorder": 2}
     false: dict[str, Any] = {"colors": RED, "lw": 0.8 * thickness, "zorder": 1, "alpha": 0.65}
     false["linestyles"] = [(0, (4, 2))]
-    for name, some, look in (("true", lines[are_ties], true), ("false", lines[~are_ties], false)):
+    for name, some, look in (("true", lines[is_true], true), ("false", lines[~is_true], false)):
         axes.add_collection(
             LineCollection(list(some), label=f"{name} ties ({len(some):,})", **look)
         )

@@ -232,8 +232,9 @@ def plot_tradeoff(record: "Tradeoff | Record") -> Figure:
     record = _record(record)
     if record["guesses"] is None:
         raise InputError("This trade-off had no true ties, so it has no leak to plot. Give truth.")
-    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
-    axes = figure.subplots()
+    leak = f"Real ties in the {record['guesses']:,} best guesses"
+    figure, axes = _axes("Utility, from its trivial baseline to the original", leak)
+    figure.set_size_inches(5.6, 4.8)
     for family, trials in groupby(record["trials"], lambda one: one["label"].partition(",")[0]):
         _draw_family(axes, family, list(trials))
     by_label = {trial["label"]: trial for trial in record["trials"]}
@@ -242,18 +243,15 @@ def plot_tradeoff(record: "Tradeoff | Record") -> Figure:
     precisions = [one["precision"] for one in front]
     axes.plot(scores, precisions, color=GREY, linewidth=6, zorder=1, label="frontier")
     axes.plot(1, record["unprotected_precision"], "X", color=BLACK, label="unprotected")
-    axes.axhline(record["chance"], color=BLACK, linestyle=":", linewidth=1, label="chance")
+    axes.axhline(record["chance"], label="chance", **_CHANCE)
     if (limit := record["target"]["max_precision"]) is not None:
         axes.axhline(limit, color=BLACK, linestyle="--", linewidth=1, label="target")
     if best := record["recommended"]:
         ring: Record = {"s": 240, "facecolors": "none", "edgecolors": BLACK, "zorder": 4}
         axes.scatter(best["utility"]["score"], best["precision"], label="recommended", **ring)
-    axes.set(xlim=(-0.03, 1.05), xlabel="Utility, from its trivial baseline to the original")
-    axes.set_ylabel(f"Real ties in the {record['guesses']:,} best guesses")
+    axes.set_xlim(-0.03, 1.05)
     axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(color=GREY, linewidth=0.5)
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 

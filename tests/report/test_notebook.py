@@ -56,7 +56,7 @@ def test_the_other_results():
     recovery = ng.recover_weights(actions, beta=0.02, benefits=GAME.benefits)
     for result, words in [
         (ranked, ranked.top(1).user_b[0]),
-        (ng.learn_graph(TABLE, "tfidf", splits=1), "hold up in 2 resamples"),
+        (ng.learn_graph(TABLE, "tfidf", splits=1), "enough in 2 resamples"),
         (ng.score_ties(TIES.to_frame()[:7], TIES), "7 pairs hold 7 of"),
         (recovery.identification, "not fully determined"),
         (recovery, "No weight follows exactly"),

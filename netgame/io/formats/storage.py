@@ -2,7 +2,7 @@
 
 import io
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import pyarrow as pa
 from netgame.data.arrays import PANDAS_INDEX
 from netgame.errors import InputError
 from netgame.feedback import Progress, no_progress
-from netgame.io.cells import SAMPLE_ROWS, File, Hints, Piece, Table, sample_of, table_of
+from netgame.io.cells import SAMPLE_ROWS, File, Hints, Piece, Table, table_of
 from netgame.io.content import PathLike, choose_part, parsing, require_room
 from netgame.io.saving import atomic_file
 from netgame.limits import memory_budget
@@ -22,7 +22,7 @@ from netgame.limits import memory_budget
 _BYTES_PER_CELL, _BYTES_PER_OBJECT, _ROWS_AT_ONCE = 32, 90, 1_000_000
 _LEAST_FOR_DUCKDB = 200e6  # bytes
 _READ_AHEAD = 1 << 20  # bytes of a column; Arrow would read a whole row group, however large
-Batches = Callable[[list[str]], Iterator[tuple[pa.RecordBatch, int]]]  # each with the rows in all
+Batches = Callable[[list[str]], Iterable[tuple[pa.RecordBatch, int]]]  # each with the rows in all
 
 
 def parquet_table(file: File, hints: Hints) -> Table:
@@ -31,20 +31,13 @@ def parquet_table(file: File, hints: Hints) -> Table:
 
     source = file.on_disk if file.unpacked is None else pa.py_buffer(file.unpacked)
 
-    def read(names: list[str]) -> pa.Table:
-        with parsing(file.path, "Parquet"), parquet.ParquetFile(source) as opened:
-            groups = map(opened.metadata.row_group, range(opened.num_row_groups))
-            chunks = (group.column(n) for group in groups for n in range(group.num_columns))
-            chunks = (one for one in chunks if one.path_in_schema.startswith(tuple(names)))
-            sizes = (c.total_uncompressed_size + _BYTES_PER_CELL * c.num_values for c in chunks)
-            require_room(file.path, sum(sizes))
-            return opened.read(names)
-
     def batches(names: list[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
         with (
             parsing(file.path, "Parquet"),
             parquet.ParquetFile(source, buffer_size=_READ_AHEAD, pre_buffer=False) as opened,
         ):
+            if not hints.piece_bytes:
+                require_room(file.path, _unpacked_bytes(opened.metadata, names))
             for batch in opened.iter_batches(_rows_in_piece(hints), columns=names):
                 yield batch, opened.metadata.num_rows
 
@@ -53,7 +46,7 @@ def parquet_table(file: File, hints: Hints) -> Table:
         opening = opened.schema_arrow.empty_table()
         if not hints.strict:
             opening = next(opened.iter_batches(SAMPLE_ROWS), opening)
-    table = _arrow_table(file.path, "Parquet", opening, read, hints, batches)
+    table = _arrow_table(file.path, "Parquet", opening, batches, hints)
     return replace(table, own=is_own, exact=is_own)
 
 
@@ -69,7 +62,8 @@ def feather_table(file: File, hints: Hints) -> Table:
                 require_room(file.path, 3.0 * batches[0].nbytes * opened.num_record_batches)
             whole = pa.Table.from_batches(batches, opened.schema)
             whole.validate(full=True)
-    return _arrow_table(file.path, "Feather", whole[:SAMPLE_ROWS], whole.select, hints)
+    opening = whole[:SAMPLE_ROWS]
+    return _arrow_table(file.path, "Feather", opening, lambda _: [(whole, len(whole))], hints)
 
 
 def stata_table(file: File, hints: Hints) -> Table:
@@ -97,21 +91,17 @@ def duckdb_table(file: File, hints: Hints) -> Table:
         table = ".".join(map(_identifier, tables[name]))
         opening = pa.table(database.sql(f"FROM {table}").limit(0 if hints.strict else SAMPLE_ROWS))
 
-    def read(names: list[str]) -> pa.Table:
-        with opened() as database:
-            rows = database.sql(f"SELECT {', '.join(map(_identifier, names))} FROM {table}")
-            require_room(path, _BYTES_PER_OBJECT * len(rows) * len(names))
-            return pa.table(rows)
-
     def batches(names: list[str]) -> Iterator[tuple[pa.RecordBatch, int]]:
         with opened() as database:
             rows = database.sql(f"SELECT {', '.join(map(_identifier, names))} FROM {table}")
             count = len(rows)
+            if not hints.piece_bytes:
+                require_room(path, _BYTES_PER_OBJECT * count * len(names))
             for batch in pa.RecordBatchReader.from_stream(rows):
                 for start in range(0, len(batch), _rows_in_piece(hints)):
                     yield batch.slice(start, _rows_in_piece(hints)), count
 
-    return _arrow_table(path, "DuckDB", opening, read, hints, batches)
+    return _arrow_table(path, "DuckDB", opening, batches, hints)
 
 
 def sqlite_table(file: File, hints: Hints) -> Table:
@@ -129,8 +119,7 @@ def sqlite_table(file: File, hints: Hints) -> Table:
         names = [name for (name,) in found if not name.startswith("sqlite_")]
         table = _identifier(choose_part(path, "table", names, names))
         found = database.execute(f"SELECT * FROM {table} LIMIT {SAMPLE_ROWS}")
-        header = [column[0] for column in found.description]
-        sample = sample_of(pd.DataFrame(found.fetchall(), dtype=object))
+        header, opening = [column[0] for column in found.description], found.fetchall()
 
     def pieces(wanted: list[int]) -> Iterator[Piece]:
         with opened() as database:
@@ -145,9 +134,7 @@ def sqlite_table(file: File, hints: Hints) -> Table:
                 cells = pd.DataFrame(rows, numbers, wanted, dtype=object)
                 yield Piece(cells, numbers.stop / (count + 1))
 
-    empty = pd.DataFrame(columns=range(len(header)))
-    opening = Table(path, "SQLite", header, len(header), empty.__getitem__, sample, unit="row")
-    return opening.with_pieces(pieces)
+    return table_of(path, "SQLite", header, opening, unit="row").with_pieces(pieces)
 
 
 def write_parquet(frame: pd.DataFrame, path: PathLike, progress: Progress = no_progress) -> None:
@@ -201,15 +188,16 @@ def _identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _arrow_table(
-    path: str,
-    form: str,
-    opening: pa.Table,
-    read: Callable[[list[str]], pa.Table],
-    hints: Hints,
-    batches: Batches | None = None,
-) -> Table:
-    """The table that starts with the rows `opening`, and of which `read` gives whole columns."""
+def _unpacked_bytes(metadata: Any, names: list[str]) -> int:
+    """What these columns of a Parquet file take once they are read."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(n) for group in groups for n in range(group.num_columns))
+    chunks = (one for one in chunks if one.path_in_schema.startswith(tuple(names)))
+    return sum(one.total_uncompressed_size + _BYTES_PER_CELL * one.num_values for one in chunks)
+
+
+def _arrow_table(path: str, form: str, opening: pa.Table, batches: Batches, hints: Hints) -> Table:
+    """The table that starts with the rows `opening`, and whose columns `batches` gives."""
     names = sorted(opening.schema.names, key=lambda name: name != PANDAS_INDEX)
     if (hints.strict or hints.drops_faults) and hints.layout != "wide" and not hints.usually_wide:
         # pandas hides this column, and adds it once a row is filtered out. It is nobody's id.
@@ -217,23 +205,20 @@ def _arrow_table(
     if len(set(names)) < len(names):
         raise InputError(f"{path} has two columns of one name. Rename one.")
 
-    def load(wanted: list[int]) -> pd.DataFrame:
-        chosen = [names[column] for column in wanted]
-        frame = _frame(read(chosen), chosen, path, form).set_axis(wanted, axis=1)
-        return frame.set_axis(range(1, len(frame) + 1))
+    first = _frame(opening, names, path, form)
 
     def pieces(wanted: list[int]) -> Iterator[Piece]:
         chosen, above = [names[column] for column in wanted], 0
-        for batch, count in batches(chosen) if batches and hints.piece_bytes else ():
-            cells = _frame(pa.table(batch), chosen, path, form).set_axis(wanted, axis=1)
-            cells.index, above = cells.index + above + 1, above + len(cells)
-            yield Piece(cells, above / count)
+        for batch, count in batches(chosen):
+            if len(batch):
+                cells = _frame(batch, chosen, path, form).set_axis(wanted, axis=1)
+                cells.index, above = cells.index + above + 1, above + len(cells)
+                yield Piece(cells, above / count)
         if not above:
-            yield Piece(load(wanted), 1.0)
+            yield Piece(first[chosen].set_axis(wanted, axis=1), 1.0)
 
     header = ["" if name == PANDAS_INDEX else name.strip() for name in names]
-    sample = sample_of(_frame(opening, names, path, form))
-    return Table(path, form, header, len(names), load, sample, unit="row", mark=".", pieces=pieces)
+    return table_of(path, form, header, first, unit="row", mark=".").with_pieces(pieces)
 
 
 def _rows_in_piece(hints: Hints) -> int:
