@@ -25,7 +25,7 @@ from netgame.report.style import figure_bytes
 if TYPE_CHECKING:
     import netgame as ng
 
-_ROWS, _MOST_ROWS, _CELL_LENGTH, _PIXELS_PER_INCH = 5, 12, 60, 80
+_ROWS, _MOST_ROWS, _CELL_LENGTH, _PIXELS_PER_INCH = 5, 12, 70, 80
 _MOST_DRAWN, _MOST_RANKED = 1000, 10_000  # users; showing a result must not be long work
 _CONFIDENTIAL = "Confidential: this is made from private data, and a saved notebook keeps it."
 _REPORT = "write_audit(audit, folder) writes a report that explains each method and figure."
@@ -132,7 +132,8 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
         for one in trials
     ]
     table = pd.DataFrame(rows, columns=["setting", "guarantee", "leak", "utility", "target"])
-    notes = [f"Target: {record['target']['description']}", *record["caveats"], _CONFIDENTIAL]
+    scale = "The leak is the precision of the attacker's best guesses."
+    notes = [f"Target: {record['target']['description']}", scale, *record["caveats"], _CONFIDENTIAL]
     figure = plot_tradeoff(record) if found.unprotected else None
     return View("Trade-off", found.verdict, table, figure, notes)
 
@@ -140,7 +141,7 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
 def _card(card: "ng.Card", table: pd.DataFrame | None = None) -> View:
     record = card.to_record()
     protected = card.formal and f"Protected: {card.protects}"
-    notes = list(filter(None, [correction_of(record), purpose_of(record).holds, protected]))
+    notes = list(filter(None, [purpose_of(record).holds, correction_of(record), protected]))
     title, verdict = f"Release by {card.mechanism}", guarantee_in_words(record)
     return View(title, verdict, table, None, notes, not card.formal, card.not_protected)
 
@@ -278,8 +279,9 @@ def _encoder_audit(audit: "ng.EncoderAudit") -> View:
 
 
 def _encoder(encoder: "ng.Encoder") -> View:
-    card, size = encoder.card, sum(part.size for part in encoder.weights.values())
-    return replace(_card(card), title=f"Encoder with {size:,} weights")
+    view, size = _card(encoder.card), sum(part.size for part in encoder.weights.values())
+    notes = view.notes[1:]  # the first says what a table or a graph holds
+    return replace(view, title=f"Encoder with {size:,} weights", notes=notes)
 
 
 _VIEWS: dict[str, Callable[[Any], View]] = {

@@ -48,7 +48,5 @@ def target_outcome(trial: Record) -> str:
     if trial["meets_target"]:
         return f"met in {evidence}" + ("" if trial["full_audit"] else "; not confirmed")
     worst = trial["tightest"]
-    return (
-        f"missed in {evidence}: {worst['precision']:.1%} of the top {worst['guesses']:,}, "
-        f"against a limit of {worst['limit']:.1%}"
-    )
+    reached = f"{worst['precision']:.1%} of the top {worst['guesses']:,}"
+    return f"missed in {evidence}: {reached}; limit {worst['limit']:.1%}"

@@ -177,7 +177,7 @@ def test_a_release_is_linked_without_ties_and_gets_no_statement(netgame):
     outcome = netgame(*words, "--original", "t.csv")
     assert outcome.code == 4 and outcome.out.startswith("People can be re-identified")
     page = Path("out/report.html").read_text()
-    assert "pseudonyms are linked to real users" in page and "rows that can be linked" in page
+    assert "pseudonyms are linked to real users" in page and "covers only the rows" in page
     assert netgame(*words).code == 5 and "u17" not in Path("out/report.html").read_text()
     assert "without the true ties" in netgame("statement", "release", "--audit", "out").err
     assert "--quick does not apply without --truth" in netgame(*words, "--quick").err
