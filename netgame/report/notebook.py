@@ -140,7 +140,7 @@ def _tradeoff(found: "ng.Tradeoff") -> View:
 
 def _card(card: "ng.Card", table: pd.DataFrame | None = None) -> View:
     record = card.to_record()
-    protected = card.formal and f"Protected: {card.protects}"
+    protected = f"Protected: {card.protects}" if card.formal else None
     notes = list(filter(None, [purpose_of(record).holds, correction_of(record), protected]))
     title, verdict = f"Release by {card.mechanism}", guarantee_in_words(record)
     return View(title, verdict, table, None, notes, not card.formal, card.not_protected)
