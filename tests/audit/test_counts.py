@@ -1,5 +1,6 @@
 """The audit, the trade-off and the reports of counts by keys."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, visits):
     assert ng.read_card("r").counted_by == ["area"]
     audit = netgame("audit", "r", "--original", "visits.csv", *asked[2:], "--out", "audit")
     assert "Useful for: counts" in audit.out
+    low, high = record["recommended"]["utility"]["interval"]
+    assert low <= json.loads(Path("audit/audit.json").read_text())["utility"]["score"] <= high
 
 
 @pytest.mark.parametrize("asked", [{"use": "counts"}, {"by": "item", "mechanisms": ["trim"]}])

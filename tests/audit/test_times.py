@@ -94,6 +94,8 @@ def test_the_trade_offs_choice_is_released_and_audited(netgame, monkeypatch):
     assert "--item-table" in netgame(*audit).err
     audited = netgame(*audit, *facts)
     assert audited.json["utility"]["uses"]["times"]["useful"] and "Merged" not in audited.err
+    low, high = record["recommended"]["utility"]["interval"]
+    assert low <= audited.json["utility"]["uses"]["times"]["score"] <= high
     for utility in (audited.json["utility"], *(trial["utility"] for trial in record["trials"])):
         assert utility["uses"]["recommend"]["score"] < utility["recommender"]["lift"]
     assert "evenly" in Path("audit/report.html").read_text()

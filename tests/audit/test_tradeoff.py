@@ -194,6 +194,13 @@ def test_a_safe_but_useless_setting_is_not_recommended_and_ways_out_are_named(tr
     assert result.recommended.utility["popular_overlap"] > 0.8
 
 
+def test_rows_are_scored_on_a_release_of_the_whole_table(circles, trying):
+    """Each item has just four users, so without a fifth of the users most items would be cut."""
+    trying(Trim(min_item_users=4))
+    (trial,) = find_tradeoff(*circles, max_precision=0, use="rows").trials
+    assert trial.utility["score"] == 1
+
+
 def test_a_setting_that_fails_its_full_audit_gives_way(circles, trying, monkeypatch):
     trying(WEAK, Strangers(truth=circles[1]))
     nothing = Leakage(precision=0, guesses=1, reached=0, limit=0.5)
