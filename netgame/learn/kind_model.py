@@ -103,11 +103,12 @@ def fit_kind(workspace: Workspace, kind: Kind, game: Any, on_candidates: bool) -
         else every_pair(workspace, keeps=workspace.is_shared and can_keep(users))
     )
     parts: list[tuple[str, float, Scorer]] = []
+    forgets = on_candidates and not workspace.is_shared
 
     def terms() -> Iterator[tuple[float, Any]]:
         for name, scorer, scores in scaled(features, game, list(weights), pairs):
             workspace.progress("Weighing features", len(parts), len(weights))
-            if on_candidates and name != "hnl" and isinstance(scorer, TailShare):
+            if forgets and name != "hnl" and isinstance(scorer, TailShare):
                 features.forget(name)  # a large table has no room for all features at once
                 scorer = replace(scorer, scorer=_Recomputed(features, name))
             parts.append((LABELS[name], weights[name], scorer))
@@ -160,9 +161,22 @@ def scaled(
             kept = build() if name == "hnl" else source.cached(("scaled", name), build)
             yield name, kept, pairs.scores(kept)
         else:
-            scorer, scores = computed(name)
-            tail = pairs.tail(scorer, scores)
+            scores = computed(name)[1]
+            tail = tail_of(features, game, name, pairs, scores)
             yield name, tail, tail.of(scores)
+
+
+def tail_of(
+    features: Features, game: Scorer, name: str, pairs: "EveryPair | SomePairs", scores: Any = None
+) -> "TailShare":
+    """A feature on the model's scale. Attackers who share a workspace estimate that only once."""
+
+    def build() -> TailShare:
+        scorer = game if name == "hnl" else features.raw(name)
+        return pairs.tail(scorer, pairs.scores(scorer) if scores is None else scores)
+
+    source = features.source(name)
+    return source.cached(("tail", name), build) if source.is_shared and name != "hnl" else build()
 
 
 def can_keep(users: int) -> bool:

@@ -29,6 +29,7 @@ from netgame.learn.kind_model import (
     every_pair,
     features_for,
     scaled,
+    tail_of,
 )
 from netgame.learn.scores import Saturated, UserPair, reciprocal
 
@@ -126,7 +127,10 @@ class Terms:
             own = zip(ranking.weights, ranking.parts, strict=True)
             terms = {name: term for name, (_, _, term) in own if isinstance(term, KEPT)}
         missing = [name for name in names if name not in BY_USER and name not in terms]
-        terms |= {name: term for name, term, _ in scaled(features, game, missing, pairs)}
+        if pairs.keeps:
+            terms |= {name: term for name, term, _ in scaled(features, game, missing, pairs)}
+        else:
+            terms |= {name: tail_of(features, game, name, pairs) for name in missing}
         terms |= {name: _in_float32(features.raw(name)) for name in names if name in BY_USER}
         labels = {term: LABELS[name] for name, term in terms.items()}
         for name in (name for name in names if name in OF_USERS):
