@@ -96,7 +96,7 @@ def fit(
         require_unclipped,
     )
 
-    network, is_learned, is_row_normalised = graph_to_fit(network)
+    network, is_row_normalised = graph_to_fit(network)
     card = card or card_beside(actions) or card_beside(network)
     check_game_output(out, actions, network, covariates, groups)
     if table_out:
@@ -106,8 +106,6 @@ def fit(
     noise = noise_to_allow_for(card, actions, network) if card else 0.0
     behaviour = table.read(actions)
     ties = graph.read_network(network, "max", directed=directed, averaged=True)
-    if is_learned:
-        ties = ties.with_provenance(origin="learned")
     require_unclipped(read_card(card) if card else None, ties)
     traits = read_actions(covariates, layout="wide") if covariates else None
     if traits is not None and traits.positional != behaviour.positional:

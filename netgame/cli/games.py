@@ -67,6 +67,11 @@ def solve(
         if not writes:
             return
         write_actions(equilibrium.actions, out, progress=progress)
+    if origin := equilibrium.actions.provenance.origin:
+        log.info(
+            f"The game was {origin} from the data, so a release of {out} would protect nobody, "
+            "whatever its card says. To protect people, release the original table."
+        )
     if game.transform != "none":
         log.info(
             f"The game was {game.origin} after the {game.transform} transform, so the actions "

@@ -201,13 +201,11 @@ class _Source:
 
     def joined(self, read: Mapping[str, Any]) -> Any:
         """The input for the library, from what the parts hold."""
-        from netgame.privacy.request import GameFiles, with_stored_origin
+        from netgame.privacy.request import GameFiles
 
         if self.kind == "game":
             return GameFiles(read["graph"], read["table"], self.beta, self.path, self.benefits)
-        if self.kind == "graph":
-            return read["graph"]
-        return with_stored_origin(read["table"], self.path)
+        return read["graph" if self.kind == "graph" else "table"]
 
 
 def _run(
@@ -306,16 +304,17 @@ def _dry_run(
 
     needs_input = source.kind == "game" or not _has_lists(source.kind, users, items)
     reading: dict[str, Any] = {"flags": [], "dropped": {}, "refusal": None}
-    request = None
+    request, origin = None, None
     if needs_input or all(part.path.exists() for part in source.parts.values()):
         source, read, reading = _tried_reading(source, items, item_table, settings)
+        data, origin = source.joined(read), next(iter(read.values())).provenance.origin
         if needs_input or (flags.label and settings):
-            data = source.joined(read)
             request = Request.of(data, users, items, flags.ids_are_public, item_table)
     if needs_input and request:
         facts, needs_ids = request.facts, not (request.listed or request.ids_are_public)
     else:
-        facts, needs_ids = facts_of(users, items, item_table), False
+        facts = replace(facts_of(users, items, item_table), origin=origin or "given")
+        needs_ids = False
     choices = []
     for choice in preview(options, facts):
         choices.append(shown := choice.to_record())

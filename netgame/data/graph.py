@@ -33,7 +33,7 @@ from netgame.data.ids import (
     require_overlap,
     require_same_numbering,
 )
-from netgame.data.provenance import Provenance, Traced
+from netgame.data.provenance import Provenance, Traced, noted_origin
 from netgame.data.records import as_numbers
 from netgame.errors import InputError, require_choice
 from netgame.feedback import log
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 SYMMETRISE = ("max", "mean", "mutual")
+RANKED_BY = ("score", "frequency", "error", "certified")  # columns of learned or recovered ties
 _ROUNDING = 1e-12  # asymmetry this small, relative to the largest weight, is only rounding
 _ROW_SUM_TOLERANCE = 0.02  # around 1, for weights that were saved with few digits
 _EQUAL_WITHIN = 1e-9  # for the two directions of a tie, or the weights in a row
@@ -114,7 +115,7 @@ class Network(Traced):
         graph = nx.DiGraph() if isinstance(self, DirectedGraph) else nx.Graph()
         graph.add_nodes_from(self.users)
         graph.add_weighted_edges_from(self.to_frame().itertuples(index=False))
-        return graph
+        return self._noted(graph)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.users):,} users, {self.tie_count:,} ties)"
@@ -249,7 +250,8 @@ class Graph(Network):
     def to_frame(self) -> pd.DataFrame:
         """The ties as a DataFrame with columns user_a, user_b and weight."""
         i, j, weights = self.edges()
-        return pd.DataFrame({"user_a": self.users[i], "user_b": self.users[j], "weight": weights})
+        ties = {"user_a": self.users[i], "user_b": self.users[j], "weight": weights}
+        return self._noted(pd.DataFrame(ties))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -311,7 +313,8 @@ class DirectedGraph(Network):
             graph: An edge's source responds to its target. Its `weight` is 1 where absent.
         """
         cells, users = networkx_cells(graph)
-        return cls(largest_weights(cells.row, cells.col, cells.data, len(users)), users)
+        weights = largest_weights(cells.row, cells.col, cells.data, len(users))
+        return cls(weights, users, provenance=Provenance(origin=noted_origin(graph)))
 
     @property
     def tie_count(self) -> int:
@@ -321,7 +324,8 @@ class DirectedGraph(Network):
     def to_frame(self) -> pd.DataFrame:
         """The ties as a DataFrame with columns source, target and weight."""
         sources, targets = self.users[entry_rows(self.weights)], self.users[self.weights.indices]
-        return pd.DataFrame({"source": sources, "target": targets, "weight": self.weights.data})
+        ties = {"source": sources, "target": targets, "weight": self.weights.data}
+        return self._noted(pd.DataFrame(ties))
 
 
 GraphLike: TypeAlias = "Graph | nx.Graph | Frame | sparse.sparray | ArrayLike"
@@ -409,7 +413,8 @@ def _of_plain_frame(frame: pd.DataFrame) -> DirectedGraph:
     ends = frame.drop(columns=weight)
     weights = frame[weight[0]] if weight else None
     edges = DirectedGraph.from_edges(ends.iloc[:, 0], ends.iloc[:, 1], weights)
-    return edges.with_provenance(of_edges(list(map(str, frame.columns))))
+    found = of_edges(list(map(str, frame.columns)))
+    return edges.with_provenance(found, origin=found.origin or noted_origin(frame))
 
 
 def largest_weights(
@@ -426,7 +431,7 @@ def largest_weights(
 
 def of_edges(header: Sequence[str] = ()) -> Provenance:
     """The provenance of a list of edges. netgame marks those that it learned by a column."""
-    is_ranked = list(header[:2]) == ["user_a", "user_b"] and {"score", "frequency"} & {*header}
+    is_ranked = list(header[:2]) == ["user_a", "user_b"] and {*RANKED_BY} & {*header}
     is_learned = is_ranked or "learned" in header[2:]
     return Provenance(ids_from_ties=True, origin="learned" if is_learned else None)
 

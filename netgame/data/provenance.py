@@ -8,7 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from netgame.data.arrays import is_networkx
+
 FROM_BEHAVIOUR = ("learned", "fitted")  # origins of a game that one record can move all of
+_NOTE = "netgame_origin"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ class Provenance:
     """Facts that stay with a table or a graph through every method, and never reach a release."""
 
     reading: Reading | None = None
-    origin: str | None = None  # one of `FROM_BEHAVIOUR`
+    origin: str | None = None  # one of `FROM_BEHAVIOUR`, if netgame worked it out from many people
     ids_from_ties: bool = False  # its ids are whichever occur in a list of edges
     ids_by_position: bool = False  # it was a bare matrix, and took another input's ids
     is_standardised: bool = False  # it stands for row-standardised weights
@@ -94,8 +97,25 @@ class Traced:
         vars(twin)["provenance"] = replace(provenance or self.provenance, **facts)
         return twin
 
+    def _noted(self, converted: Any) -> Any:
+        """This data as a frame or a NetworkX graph, with any origin noted for `noted_origin`."""
+        if self.provenance.origin:
+            _notes_of(converted)[_NOTE] = self.provenance.origin
+        return converted
+
     @property
     def file_order(self) -> FileOrder | None:
         """Its file's order, if that was not the sorted one and the users are still as read."""
         order = self.provenance.file_order
         return order if order is not None and order.users.equals(self.users) else None
+
+
+def noted_origin(data: Any) -> str | None:
+    """The origin of the table or graph from which this frame or NetworkX graph was made."""
+    origin = _notes_of(data).get(_NOTE)
+    return origin if origin in FROM_BEHAVIOUR else None
+
+
+def _notes_of(data: Any) -> dict[str, Any]:
+    notes = data.attrs if isinstance(data, pd.DataFrame) else {}
+    return data.graph if is_networkx(data) else notes

@@ -123,7 +123,7 @@ class Records(Traced):
         """A DataFrame with columns user, item and value, then any time and further columns."""
         ids = {"user": self.users[self.rows], "item": self.items[self.columns]}
         times = {} if self.times is None else {"time": self.times}
-        return pd.DataFrame({**ids, "value": self.values, **times, **self.extra})
+        return self._noted(pd.DataFrame({**ids, "value": self.values, **times, **self.extra}))
 
     def to_matrix(self, repeats: str = "mean") -> sparse.csr_array:
         """A CSR matrix with one stored cell for each distinct (user, item), zeros included."""

@@ -22,7 +22,7 @@ from netgame.data.arrays import (
     with_data,
 )
 from netgame.data.ids import as_ids, locate, positions
-from netgame.data.provenance import Provenance, Traced
+from netgame.data.provenance import Provenance, Traced, noted_origin
 from netgame.data.records import Records
 from netgame.errors import InputError, require_choice, require_number
 from netgame.feedback import log
@@ -137,7 +137,8 @@ class Actions(Traced):
                 "column holds, or name the columns in Actions.from_records."
             )
         users = frame.index if has_index(given, frame) else None
-        return cls(frame.to_numpy(np.float64, na_value=np.nan), users, frame.columns)
+        table = cls(frame.to_numpy(np.float64, na_value=np.nan), users, frame.columns)
+        return table.with_provenance(origin=noted_origin(frame))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -236,7 +237,8 @@ class Actions(Traced):
 
     def to_frame(self) -> pd.DataFrame:
         """A wide DataFrame: users in the index, a column for each item."""
-        return pd.DataFrame(self.to_numpy(), self.users.rename("user"), self.items, copy=True)
+        frame = pd.DataFrame(self.to_numpy(), self.users.rename("user"), self.items, copy=True)
+        return self._noted(frame)
 
     def as_records(self) -> Records:
         """The present cells, one record each."""

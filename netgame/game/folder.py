@@ -1,6 +1,5 @@
 """Folders that hold a game or a simulated platform. Each is written whole or not at all."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from netgame.data.graph import DirectedGraph, Graph
 from netgame.data.table import Actions
 from netgame.errors import InputError
-from netgame.feedback import Progress, log, one_line, quietly
+from netgame.feedback import Progress, log, one_line
 from netgame.game.game import QuadraticGame
 from netgame.io.cells import Hints
 from netgame.io.content import PathLike, blaming
@@ -151,18 +150,12 @@ def is_directed_game(source: Path) -> bool | None:
     return None
 
 
-def graph_to_fit(source: Path) -> tuple[Path, bool, bool]:
-    """(the graph's file, whether its game was learned, whether that is row-normalised)."""
-    row_normalised = False
-    if source.is_dir():
-        require_game_folder(source)
-        row_normalised = read_json(source / RECORD).get("row_normalised") is True
-        source = source / GRAPH
-    is_learned = False
-    with suppress(InputError, OSError), quietly(below=logging.ERROR):  # reading it will say why
-        if source.name == GRAPH and (record := source.with_name(RECORD)).is_file():
-            is_learned = read_json(record).get("origin") == "learned"
-    return source, is_learned, row_normalised
+def graph_to_fit(source: Path) -> tuple[Path, bool]:
+    """(the graph's file, whether its game is row-normalised)."""
+    if not source.is_dir():
+        return source, False
+    require_game_folder(source)
+    return source / GRAPH, read_json(source / RECORD).get("row_normalised") is True
 
 
 def check_game_output(folder: PathLike, *inputs: PathLike | None) -> None:

@@ -110,9 +110,9 @@ def solve_game(
         solve, width = _block_solver(game, solver, device, placed)
         values, residual = _solve_blocks(game.benefits, solve, width, progress)
     _check_residual(game, residual, solver)
-    # An equilibrium has its benefits' ids, but was neither read nor fitted as they were.
+    # An equilibrium has its benefits' ids and origin, but was not read as they were.
     actions = replace(game.benefits, values=values, fill=0.0, transform=game.transform)
-    return Equilibrium(actions.with_provenance(reading=None, origin=None), residual, solver)
+    return Equilibrium(actions.with_provenance(reading=None), residual, solver)
 
 
 def _check_settings(game: QuadraticGame, solver: str, device: str) -> None:

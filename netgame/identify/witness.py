@@ -223,7 +223,8 @@ def _is_stable(graph: Graph, beta: float) -> bool:
 
 
 def _graph(recovery: Recovery | CensoredRecovery, weights: np.ndarray) -> Graph:
-    return Graph(weights, recovery.actions.users, positional=recovery.actions.positional)
+    graph = Graph(weights, recovery.actions.users, positional=recovery.actions.positional)
+    return graph.with_provenance(origin="learned")
 
 
 def _some_graph(recovery: Recovery, state: OpenPairs) -> Graph | None:

@@ -182,7 +182,8 @@ def _from_edges(table: Table, columns: Columns, hints: Hints) -> tuple[DirectedG
     else:
         first_seen = pd.unique(np.column_stack([sources, targets]).ravel())
         order = FileOrder(users, None) if (np.diff(first_seen) < 0).any() else None
-    provenance = replace(of_edges(table.header or ()), file_order=order)
+    attributes = {"learned"} & {*hints.unused}  # of GraphML and the like, whose header is fixed
+    provenance = replace(of_edges([*(table.header or ()), *attributes]), file_order=order)
 
     first, second, *weight = map(table.name, columns.chosen)
     is_source = [names_source(table.names[end]) for end in columns.chosen[:2]]

@@ -38,6 +38,7 @@ from netgame.io.formats.excel import excel_table
 from netgame.io.formats.frames import Held, Origin, held_table
 from netgame.io.formats.json_tables import json_table
 from netgame.io.formats.text import text_table
+from netgame.io.origins import found_origin
 
 Reader = Callable[[File, Hints], Table | Matrix]
 Read = TypeVar("Read", bound=Actions | Records | SplitRecords | Network)
@@ -134,7 +135,8 @@ def as_read(data: Read, path: Origin, understood: str, hints: Hints) -> Read:
     reading = Reading(hints.used, hints.strict, guessed, tuple(hints.unused), dict(hints.dropped))
     if isinstance(data, Records):
         data = data.with_provenance(spare_columns=hints.spare, spare_texts=hints.spare_texts)
-    return cast(Read, data.with_provenance(reading=reading))
+    origin = data.provenance.origin or found_origin(data, path, hints)
+    return cast(Read, data.with_provenance(reading=reading, origin=origin))
 
 
 def _size(data: Actions | Records | SplitRecords | Network) -> str:

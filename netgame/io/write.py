@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from netgame.data.arrays import Frame, as_pandas
-from netgame.data.graph import DirectedGraph, GraphLike
+from netgame.data.graph import DirectedGraph, GraphLike, of_edges
 from netgame.data.records import Records
 from netgame.data.table import Actions, TableLike
 from netgame.errors import InputError
@@ -109,6 +109,8 @@ def write_pairs(pairs: pd.DataFrame, path: PathLike, users: Iterable[str] = ()) 
         return write_frame(pairs, path)
     import networkx as nx
 
+    if of_edges(list(pairs.columns)).origin:
+        pairs = pairs.assign(learned="yes")
     first, second, *attributes = pairs.columns
     graph = nx.DiGraph() if first == "source" else nx.Graph()
     graph.add_nodes_from(users)

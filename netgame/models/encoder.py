@@ -101,7 +101,8 @@ class Encoder(Shown):
                 outputs = np.asarray(encode(self.weights, views))
                 rows[start:stop] += outputs[: stop - start] / _VIEWS_PER_USER
             progress("Embedding", stop, count)
-        return Actions(rows, graph.users, [f"z{column}" for column in range(sizes.width)])
+        table = Actions(rows, graph.users, [f"z{column}" for column in range(sizes.width)])
+        return table.with_provenance(origin="learned")
 
     def to_record(self) -> dict[str, Any]:
         """The JSON that is stored beside the weights, in the oldest format that can hold it."""

@@ -155,7 +155,8 @@ def link_teller(
         influence[place] = np.linalg.norm(ask(row, delta) - usual, axis=1) / delta
         progress("Probing the model", place + 1, len(ids))
     np.fill_diagonal(influence, 0)
-    return Graph((influence + influence.T) / 2, ids, positional=table.positional and users is None)
+    graph = Graph((influence + influence.T) / 2, ids, positional=table.positional and users is None)
+    return graph.with_provenance(origin="learned")
 
 
 def row_features(a: np.ndarray, b: np.ndarray) -> np.ndarray:

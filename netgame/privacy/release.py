@@ -20,6 +20,7 @@ from netgame.device.workers import as_executor
 from netgame.errors import InputError, NetgameError
 from netgame.feedback import held_notices, log, quietly
 from netgame.io.content import PathLike
+from netgame.io.origins import released_origin
 from netgame.notebook import notebook_progress
 from netgame.options import option, spelled
 from netgame.privacy.accounting import Origin, check_label, now
@@ -277,6 +278,9 @@ class _Prepared:
         with held_notices() as notices:
             data = self.draw() if self.key is None else renamed(self.draw(), self.key)
         self.notices.extend(notices)
+        origin = released_origin(self.card.input, self.card.unit)
+        if origin and isinstance(data, Actions | Records):
+            data = data.with_provenance(origin=origin)
         if ledger is None:
             return Release(data, self.card, self.key)
         card = replace(self.card, created=now(), charge=secrets.token_hex(8))

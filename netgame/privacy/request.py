@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.graph import Graph
+from netgame.data.graph import RANKED_BY, Graph
 from netgame.data.parts import SplitRecords, Workers
 from netgame.data.provenance import FROM_BEHAVIOUR, Provenance
 from netgame.data.records import Records
@@ -384,6 +384,12 @@ def _require_observed(facts: Facts, protects_people: bool) -> None:
         return
     advice = f"To protect people, {spelled('use `netgame release actions` on', 'release')} the "
     advice += "original table."
+    if facts.input == "graph":
+        marks = ", ".join(("learned", *RANKED_BY))
+        advice += (
+            " To protect ties, release the observed graph. If this is that graph, rename the "
+            f"column by which netgame took it for its own output: one of {marks}."
+        )
     if facts.input == "game":
         advice = (
             f"Only {mechanism_option('direct', unit='database')} covers all of it, and "
@@ -392,9 +398,9 @@ def _require_observed(facts: Facts, protects_people: bool) -> None:
             "and a beta that were not computed from that graph or from behaviour on it."
         )
     raise InputError(
-        f"This {'table' if facts.input == 'actions' else facts.input} was {facts.origin} from "
-        "observed actions, so one record can move all of it, and a guarantee for a part of it "
-        f"would protect nobody. {advice}"
+        f"This {'table' if facts.input == 'actions' else facts.input} was {facts.origin} or "
+        "otherwise worked out from many people's data, so one record can move much of it, and a "
+        f"guarantee for a part of it would protect nobody. {advice}"
     )
 
 
@@ -477,12 +483,6 @@ def _stored_game(files: GameFiles, graph: Graph, benefits: Actions) -> "Quadrati
         if record.get("origin") in FROM_BEHAVIOUR:
             stored |= {"origin": record["origin"], "transform": record.get("transform", "none")}
     return QuadraticGame(graph, benefits, files.beta, **stored)
-
-
-def with_stored_origin(table: Any, file: Path) -> Any:
-    """The table in this file, marked as such if it is the benefits of a learned or fitted game."""
-    origin = _record_beside(file).get("origin") if file.resolve().name == "benefits.csv" else None
-    return table.with_provenance(origin=origin) if origin in FROM_BEHAVIOUR else table
 
 
 def _record_beside(file: Path) -> dict[str, Any]:

@@ -288,6 +288,7 @@ def test_what_several_releases_share_is_said_once():
         assert page().count(words) == 1
     assert f"Not protected in releases 1 and 2 {shared[0]}" in page()
     assert "Not protected in release 2 The weather." in page()
+    assert "at its own epsilon and with its own risks" in page()  # which are 6 and 5
 
 
 def test_one_charge_covers_one_release():
