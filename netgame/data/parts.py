@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from netgame.data.provenance import Provenance
+from netgame.data.provenance import Provenance, Traced
 from netgame.data.records import Records
 from netgame.data.spill import Spill
 from netgame.device.workers import awaited, failures_explained
@@ -99,7 +99,7 @@ class Parts(Generic[Held]):
 
 
 @dataclass(frozen=True, eq=False)
-class SplitRecords:
+class SplitRecords(Traced):
     """Records that are too many for memory, on disk, with all of one person's in one part."""
 
     parts: Spill[Records]  # each has its own `users`; its `columns` point to the `items` here
