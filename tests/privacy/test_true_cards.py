@@ -135,6 +135,7 @@ def test_a_bare_table_takes_its_users_and_items_from_the_lists():
 
 def test_benefits_that_happen_to_fill_a_long_file_still_need_lists(netgame):
     netgame(*SHARP, *LISTS, "--format", "parquet", "--out", "full")
+    Path("full/card.json").unlink()  # by which a release would be refused as an input
     refused = netgame("release", "game", "ties.csv", "full/release.parquet", *EDGE, "--out", "out")
     assert (refused.code, "--ids-are-public" in refused.err) == (2, True)
     game = ng.QuadraticGame(ng.read_graph("ties.csv"), ng.read_actions("full/release.parquet"), 0.1)

@@ -118,7 +118,7 @@ def test_a_graph_is_judged_on_the_listed_users(caplog):
 def test_a_learned_graph_is_refused(netgame):
     files("a,b,0.9\n", headers=("user_a,user_b,score\n", BENEFITS))
     outcome = netgame(*f"release graph ties.csv {FLAGS} --out out".split())
-    assert outcome.code == 2 and "graph was learned from observed actions" in outcome.err
+    assert outcome.code == 2 and "graph was learned" in outcome.err
 
 
 def test_ties_are_met_in_an_order_that_no_file_or_other_person_changes(netgame, monkeypatch):
@@ -215,7 +215,7 @@ def test_forms_that_could_show_a_person_are_refused(game):
     for data, reason in (
         (ng.QuadraticGame(pair, records, 0.1), "List the games with items"),
         (ng.QuadraticGame(pair, [1, 1], 0.1), "Give the benefits ids"),
-        (replace(game, origin="learned"), "learned from observed actions"),
+        (replace(game, origin="learned"), "game was learned"),
     ):
         with pytest.raises(ng.InputError, match=reason):
             ng.release(data, SYNTHETIC, items=["0"] if "ids" in reason else None)
