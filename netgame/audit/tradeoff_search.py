@@ -164,7 +164,7 @@ class Search:
         if is_fitted and experiment.use != "rows":  # for any other, its figures are worth having
             return None
         score, best = experiment.most_utility(setting), self._best(setting.is_formal)
-        opening = f"In one release its utility was at most {score:.2f}, which is"
+        opening = f"A first look, at one release, gave a utility of at most {score:.2f}, which is"
         if score < experiment.min_utility:
             return f"{opening} not useful."
         if best is not None and score < self._least_score(setting.is_formal):

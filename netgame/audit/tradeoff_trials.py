@@ -64,7 +64,7 @@ class Experiment:
 
     def try_out(self, setting: Mechanism) -> Trial:
         """The setting's utility, and quick audits of its draws until one misses the target."""
-        card = self.request.plan(setting).card
+        card, draw = self._on_everyone(setting)
         if card.unit == "person":  # it names nobody, so no guess can be made
             nothing = Leakage(precision=0, guesses=0, reached=0, limit=self.target.limit(1000, 0))
             utility = self._utility(setting)
@@ -72,7 +72,6 @@ class Experiment:
         if self.truth is None:
             utility = self._utility(setting)
             return Trial(setting=setting, card=card, utility=utility, draws=(), is_judged=False)
-        draw = self._on_everyone(setting)[1]
         leakages = [self.quick_leakage(draw(), card)]
         utility = (self._utility if leakages[0].meets_target else self._rough_utility)(setting)
         while utility["useful"] and len(leakages) < self.draws and leakages[-1].meets_target:
@@ -134,8 +133,7 @@ class Experiment:
         """The record of its utility over some releases; by default, one for each split."""
         key = setting_label(setting), releases or len(self.evaluator.splits)
         if key not in self._utilities:
-            with quietly(logging.ERROR):
-                found = self._measured(setting, range(key[1]))
+            found = self._measured(setting, range(key[1]))
             use = found["uses"][self.use]
             self._utilities[key] = found | {
                 "score": min(max(use["score"] or 0.0, 0.0), 1.0),
@@ -154,7 +152,9 @@ class Experiment:
                 card, draw = (
                     self._without_tested(setting, split) if hold_out else self._on_everyone(setting)
                 )
-                yield (made := self._on_scale(draw(), card))
+                with quietly(logging.ERROR):
+                    made = self._on_scale(draw(), card)
+                yield made
                 if self.times and hold_out == (self.use == "recommend"):
                     timings.append(self.times.figures(made))
 
@@ -186,7 +186,8 @@ class Experiment:
 
     def _without_tested(self, setting: Mechanism, split: int) -> tuple[Card, Draw]:
         users = self.request.users[~self.request.users.isin(self.evaluator.tested(split))]
-        return self._prepared(setting, replace(self.request, users=users))
+        with quietly(logging.ERROR):
+            return self._prepared(setting, replace(self.request, users=users))
 
     def _prepared(self, setting: Mechanism, request: Request) -> tuple[Card, Draw]:
         if procedure_of(setting).takes != "records" and isinstance(request.data, Records):
