@@ -57,6 +57,13 @@ _SIMULATED = {  # users, items, reviews a user, tastes
     "tastes": (1000, 1500, 30, 4),
     "short": (1500, 3000, 12, 1),
 }
+_CROWDED = {  # the same, with so few items that strangers share many
+    "few places": (1200, 300, 10, 8),
+    "one taste": (800, 400, 25, 1),
+    "many tastes": (2000, 800, 8, 20),
+    "fewest places": (1000, 200, 20, 5),
+}
+_UNSEEN = ((900, 250, 14, 3), (1300, 150, 10, 6), (700, 2500, 25, 2), (1100, 600, 6, 10))
 _DRAWN = {  # from the censored game: the graph, the benefits and ρ
     "weak": ("erdos-renyi", "sparse", 0.3),
     "hubs": ("barabasi-albert", "sparse", 0.6),
@@ -75,6 +82,7 @@ _LEANS = {
     "counts": ("closeness", "agreement", "hnl"),
     "ratings": ("resource",),
     "censored": ("censored",),
+    "following": ("meetings", "meeting_circle"),
     "meetings": _MEETINGS,
     "reviews": ("meetings", *_PERIODS),
     "logs": ("meetings", *_PERIODS, "shrunk_cosine", "cosine_paths"),
@@ -92,6 +100,7 @@ _TABLES: Mapping[str, Mapping[str, float]] = {
     },
     "counts": {"lastfm": 1.0, "delicious": 1.0},
     "ratings": {"filmtrust": 1.0, "ciao, untimed": 1.0},
+    "following": dict.fromkeys((*_SIMULATED, *_CROWDED), 1.0),
     "meetings": {
         **dict.fromkeys(("foursquare_nyc", "foursquare_saopaulo"), 1.0),
         **dict.fromkeys(("foursquare_nyc, days", "foursquare_saopaulo, days"), 0.5),
@@ -150,6 +159,13 @@ def run(data: Path | None) -> Iterator[Figure]:
     if data is not None:
         yield from shipped(data)
         yield from left_out(all_tables(data))
+    for seed, (users, items, reviews, tastes) in enumerate(_UNSEEN, 101):
+        site = ng.simulate_platform(
+            users, items, reviews=reviews, tastes=tastes, times=True, seed=seed
+        )
+        checked = ng.learn_ties(site.records or site.actions).check(site.graph)
+        title = f"simulated, {users:,} × {items:,}: true ties, at least the best simple score's"
+        yield Figure(title, checked["right"], at_least=checked["best_simple"]["right"])
     (taken, found), peak = in_own_process(learn_large, "auto")
     yield Figure("200,000 users with times: time (s)", taken)
     yield Figure("  peak memory, the simulation included (GB)", peak, at_most=4)
@@ -162,9 +178,11 @@ def shipped(data: Path) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder) / "ties.csv"
             taken, peak = in_own_process(_command_seconds, data, name, out)
-            listed, truth = ng.read_graph(out, columns="1,2"), load(data, name)[1]
+            listed, (records, truth) = ng.read_graph(out, columns="1,2"), load(data, name)
         found = (listed.aligned(truth.users).weights * truth.weights).count_nonzero() / 2
         yield Figure(f"{name}: true ties in the top 1,000", found, at_least=target)
+        simple = ng.learn_ties(records, "activity").check(truth)["best_simple"]
+        yield Figure(f"  best simple score ({simple['method']})", simple["right"])
         yield Figure("  CPU seconds", taken, at_most=15)
         yield Figure("  peak memory (GB)", peak, at_most=1)
 
@@ -177,7 +195,7 @@ def left_out(tables: Mapping[str, Table]) -> Iterator[Figure]:
         alone = fit_rows(tables, [kind], without=[name])
         unseen = fit_rows(tables, [kind], without=[_source(one) for one in _TABLES[kind]])
         yield Figure(f"{name}: chance", _TOP * np.average(table.tied, weights=table.counts))
-        yield Figure("  best simple score", simple)
+        yield Figure("  best simple score without times", simple)
         yield Figure("  best single method", best)
         yield Figure("  left out of all fitting", table.found(alone[kind]))
         yield Figure("  its kind left out", table.found(unseen[kind]), at_least=round(0.9 * simple))
@@ -313,8 +331,8 @@ def sampled(records: ng.Records, truth: ng.Graph) -> Table:
 
 
 def _records(data: Path, name: str) -> tuple[ng.Records, ng.Graph]:
-    if name in _SIMULATED:
-        users, items, reviews, tastes = _SIMULATED[name]
+    if name in _SIMULATED | _CROWDED:
+        users, items, reviews, tastes = (_SIMULATED | _CROWDED)[name]
         site = ng.simulate_platform(
             users, items, reviews=reviews, tastes=tastes, times=True, seed=11
         )

@@ -16,9 +16,10 @@ import pandas as pd
 import netgame as ng
 from benchmarks.measure import HERE, Figure, command_cost
 
-# In a folder with a review site, a game of 20 items, and lists of ids. `_make_inputs` writes them.
+# In a folder with a review site, games of 20 and 100 items, and lists of ids.
 JOBS = {
     "learn": "learn site/actions.csv --top 1000 --out ties.csv",
+    "learn-full": "learn full/actions.csv --top 1000 --out ties.csv",
     "learn-hnl": "learn site/actions.csv --method hnl --top 1000 --out ties.csv",
     "identify": "identify site/actions.csv --known-benefits tenth.txt",
     "identify-game": "identify game/actions.csv --known-benefits p.txt --known-subgraph s.txt",
@@ -46,8 +47,9 @@ def run(
     costs: dict[str, dict[int, float]] = {job: {} for job in jobs}
     for users in sorted(sizes):
         with tempfile.TemporaryDirectory() as name:
-            truth = _make_inputs(folder := Path(name), users)
+            friends = _make_inputs(folder := Path(name), users)
             for job in jobs:
+                truth = _make_full_table(folder, users) if job == "learn-full" else friends
                 runs = (command_cost(checkout, JOBS[job].split(), name) for _ in range(repeats))
                 costs[job][users], peak = min(runs)
                 label = f"{job}, {users:,} users"
@@ -90,6 +92,13 @@ def _make_inputs(folder: Path, users: int) -> ng.Graph:
     for name, ids in lists.items():
         (folder / f"{name}.txt").write_text("".join(f"{user}\n" for user in ids))
     return site.graph
+
+
+def _make_full_table(folder: Path, users: int) -> ng.Graph:
+    """Write the equilibria of 100 games with homophily, and return the ties."""
+    game = ng.simulate_game(users, 100, seed=0)
+    ng.write_game(game, folder / "full", ng.solve_game(game).actions)
+    return game.graph
 
 
 def _precision(file: Path, truth: ng.Graph) -> float:

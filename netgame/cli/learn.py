@@ -207,7 +207,6 @@ def learn(
       netgame learn reviews.csv --truth friends.csv --picture ties.png --out ties.csv
       netgame learn reviews.csv --preset paper --reference friends.csv --out ties.csv
     """
-    from netgame.data.ranking import precision_of
     from netgame.data.records import Records
     from netgame.game.folder import check_game_output, describe_assumed, write_game
     from netgame.io.saving import atomic_file, check_output
@@ -236,32 +235,37 @@ def learn(
 
     read = (
         table.read_logged(actions, extra=chosen.context or ())
-        if chosen.reads_records
+        if chosen.reads_records or truth  # whose simple scores read any times
         else table.read(actions)
     )
     with quietly():  # the library merges the repeats too, and says so
         behaviour = merge_as_read(read, table.repeats) if isinstance(read, Records) else read
-    true_ties = _read_truth(truth, behaviour, graph) if truth else None
+    given = graph.read(truth) if truth else None
     estimator = chosen.estimator(behaviour, graph)
     writes = start_device(device)
+    from netgame.learn.check import check_list, true_ties
     from netgame.learn.learn import learn_ties
     from netgame.learn.stability import learn_graph
 
+    friends = None if given is None else true_ties(behaviour, given)
+    data = read if chosen.reads_records else behaviour
     with progress_bars() as progress:
         how: dict[str, Any] = {"repeats": table.repeats, "candidates": chosen.candidates}
         how |= {"checkpoint": checkpoint, "device": device, "progress": progress}
         how |= {} if splits is None else {"splits": splits}
-        learned = learn_graph(read, estimator, **how) if graph_out else None
-        ties = learned.ties if learned else learn_ties(read, estimator, **how)
+        learned = learn_graph(data, estimator, **how) if graph_out else None
+        ties = learned.ties if learned else learn_ties(data, estimator, **how)
         if not writes:
             return
         ranked = ties.top(top, explain=explain, progress=progress)
+        if friends is not None:
+            checked = check_list(behaviour, read, ties, ranked, friends, progress)
     game = ties.fit.game(game_ties) if game_out else None
-    drawing = _draw(ranked, true_ties, drawn_as) if drawn_as else b""
+    drawing = _draw(ranked, friends, drawn_as) if drawn_as else b""
     write_pairs(ranked, out)
     record, text = _result(behaviour, ties, ranked, out)
-    if true_ties is not None:
-        record["truth"] = precision_of(ranked, true_ties, ties.fit)
+    if friends is not None:
+        record["truth"] = checked
         text += "\n" + _describe_check(record)
     if game and game_out:
         write_game(game, game_out)
@@ -383,19 +387,6 @@ def _informed(
     return Informed(known=ties.aligned(users[known]), complete=complete, share=share)
 
 
-def _read_truth(path: Path, behaviour: "Actions", graph: GraphFlags) -> "Graph":
-    from netgame.data.graph import named_like
-    from netgame.data.ids import require_overlap, require_same_numbering
-
-    truth = named_like(behaviour, graph.read(path))
-    require_overlap(behaviour.users, "the table", truth.users, "--truth")
-    require_same_numbering(behaviour.users, "the table", truth.users, "--truth")
-    truth = truth.aligned(behaviour.users)
-    if not truth.tie_count:
-        raise InputError(f"No tie in {path} joins two users of the table. Check --truth.")
-    return truth
-
-
 # What is printed and drawn.
 
 
@@ -426,7 +417,9 @@ def _result(
         text += f"\nThe list is approximate: it ranks {record['candidates']:,} candidate pairs."
     if isinstance(ties.fit, LearnedGame):
         record |= ties.fit.summary()
-        text += "\n" + "\n".join(_describe_game(record))
+        # On records the game is one feature among many, and --game-out says what it assumes.
+        if kind is None:
+            text += "\n" + "\n".join(_describe_game(record))
     elif hasattr(ties.fit, "converged"):
         record["converged"] = ties.fit.converged
     if ties.method == "informed":
@@ -444,7 +437,8 @@ def _result(
 def _describe_check(record: dict[str, Any]) -> str:
     return (
         "Of the {listed:,} listed pairs, {right:,} are true ties: a precision of {precision:.1%}, "
-        "where chance gives {chance:.2%}.".format(listed=record["pairs"], **record["truth"])
+        "where chance gives {chance:.2%}.\nThe best simple score, {best_simple[method]}, finds "
+        "{best_simple[right]:,}.".format(listed=record["pairs"], **record["truth"])
     )
 
 
@@ -479,11 +473,6 @@ def _describe_game(record: dict[str, Any]) -> list[str]:
 
 
 def _describe_choice(choice: dict[str, Any], users: int) -> list[str]:
-    if choice["untested"] and choice["sign_margin"] is not None:
-        return [
-            f"Sign of beta: {choice['sign']} ({_how_sure(choice['sign_margin'])}).",
-            "Assumed {benefits} benefits. {untested}".format(**choice),
-        ]
     if choice["untested"]:
         return [
             "Assumed {sign} and {benefits} benefits, which this table cannot confirm. {untested} "

@@ -6,14 +6,13 @@ lists that keep only the highest. A pair i < j of N users is stored as the cell 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import comb
-from typing import Generic, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.data.graph import Graph
+from netgame.data.graph import GraphLike
 from netgame.data.ids import canonical_order
 from netgame.errors import InputError, require_count
 from netgame.feedback import Progress, no_progress
@@ -83,6 +82,7 @@ class RankedTies(Shown, Generic[ScorerT]):
     basis: str | None = None
     _probabilities: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     _explain: Callable[[np.ndarray, np.ndarray], pd.DataFrame] | None = None
+    _check: Callable[..., dict[str, Any]] | None = None
 
     @property
     def approximate(self) -> bool:
@@ -111,6 +111,23 @@ class RankedTies(Shown, Generic[ScorerT]):
             listed["probability"] = self._probabilities(i, j).round(3)
         return listed.join(self._explain(i, j)) if explain and self._explain else listed
 
+    def check(
+        self, truth: GraphLike, count: int = 1000, *, progress: Progress = notebook_progress
+    ) -> dict[str, Any]:
+        """How many of the likeliest ties are true, beside chance and the best simple score.
+
+        Args:
+            truth: The true ties.
+            count: The list's length.
+            progress: As in `top`.
+
+        Returns:
+            The number `right`, their share (`precision`), and that share by `chance`. `best_simple`
+            has the `method`, `right` and `precision` of the simple score that finds the most.
+        """
+        assert self._check is not None
+        return self._check(self, self.top(count, progress=progress), truth, progress)
+
     def expected_false_ties(self, count: int) -> float | None:
         """How many pairs in `top(count)` are expected not to be ties; None without probabilities.
 
@@ -126,23 +143,6 @@ class RankedTies(Shown, Generic[ScorerT]):
 def expected_false(listed: pd.DataFrame) -> float | None:
     """The expected number of false ties in a list from `top`, if it has probabilities."""
     return float((1 - listed["probability"]).sum()) if "probability" in listed else None
-
-
-def precision_of(listed: pd.DataFrame, truth: Graph, fit: Scorer) -> dict[str, float]:
-    """How many listed pairs are ties, their share, and that among all the pairs it could list.
-
-    `truth` has the users that `fit` scores, in order.
-    """
-    ends = tuple(truth.users.get_indexer(listed[end]) for end in ("user_a", "user_b"))
-    right = int(np.count_nonzero(truth.weights[ends])) if len(listed) else 0
-    ties, pairs = truth.tie_count, comb(len(truth.users), 2)
-    if unknown := getattr(fit, "unknown_pairs", None):
-        ties, pairs = int(np.sum(~unknown.is_known(*truth.edges()[:2]))), unknown.count
-    return {
-        "right": right,
-        "precision": right / max(len(listed), 1),
-        "chance": ties / max(pairs, 1),
-    }
 
 
 def top_pairs(

@@ -2,8 +2,8 @@
 
 Sparse records are ranked by `kind_model.py`, with the weights of the kind of platform that
 `kinds.py` tells. On a full table it compares the evidence of twelve models (`likelihood.py`),
-and the best one ranks the pairs. A large one is tested on a group of its users, and then gets `HNL`
-or `Independent` with the sign that was found.
+and the best one ranks the pairs. A large one is tested on a group of its users, and that model is
+then fitted on candidate pairs (`pseudolikelihood.py`).
 """
 
 from collections.abc import Callable
@@ -16,22 +16,25 @@ from scipy.special import logsumexp
 
 from netgame.errors import InputError, require_choice
 from netgame.feedback import Progress, log, quietly
+from netgame.learn.candidates import announce
 from netgame.learn.censored import SIGN_SURE_FROM, sign_score
 from netgame.learn.estimator import Cost, Workspace, fit_estimator
 from netgame.learn.features import Features
-from netgame.learn.game_fit import SURE_FROM, GameFit
+from netgame.learn.game_fit import SURE_FROM, GameFit, LearnedGame
 from netgame.learn.hnl import HNL, Independent
 from netgame.learn.hnl_sparse import CandidateFit
 from netgame.learn.kind_model import SUBSTITUTES, KindFit, fit_kind
 from netgame.learn.kinds import Kind, tell_kind
 from netgame.learn.likelihood import Model, Posterior, Sample, fit_model
+from netgame.learn.pseudolikelihood import CandidateSample, fit_large
 from netgame.learn.registry import KINDS, method_option
 from netgame.limits import memory_budget
 from netgame.options import option, option_name
 
 Fit = GameFit | CandidateFit | KindFit
 
-_TIMED_KINDS = ("meetings", "reviews", "logs")
+_MEETING_KINDS = ("following", "meetings")  # the times speak for these, whatever the values say
+_TIMED_KINDS = (*_MEETING_KINDS, "reviews", "logs")
 _MODELS = (
     # With independent benefits only βG matters, so the weights take up the size of β.
     *(Model(beta, False, item_effects) for beta in (0, 1, -1) for item_effects in (False, True)),
@@ -43,9 +46,9 @@ _NETWORK_FROM = 3.0  # nats
 _MOST_FACTORS = 10
 SIGNS = {"complements": 1.0, "substitutes": -1.0}
 _FEWEST_USERS, _FEWEST_GAMES, _LEAST_PRESENT = 5, 8, 0.25
-_ALL_TESTED_UP_TO, _GROUP, _LIKELIHOOD_UP_TO = 300, 250, 1000  # users
+_GROUP, _LIKELIHOOD_UP_TO = 250, 1000  # users
 _EVERY_PAIR_UP_TO = 4000  # users, on records
-_BYTES_PER_CELL, _BYTES_PER_PAIR = 32.0, 128.0
+_BYTES_PER_CELL, _BYTES_PER_PAIR = 80.0, 128.0
 _OF_THE_DESCENT = ("theta1", "theta2", "rounds", "steps", "tolerance", "precision")
 
 
@@ -60,8 +63,8 @@ class Auto:
     `HNL` or `Independent` alone is fitted, at the sign and the benefits that were chosen.
 
     Args:
-        kind: "meetings", "reviews", "logs", "counts", "ratings", "censored" or "general", to
-            override the table.
+        kind: "following", "meetings", "reviews", "logs", "counts", "ratings", "censored" or
+            "general", to override the table.
         sign: "complements" or "substitutes", to override the table.
         benefits: "homophilous" or "independent", likewise.
         beta: The peer effect, whose sign overrides the table's too.
@@ -74,7 +77,7 @@ class Auto:
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
             pair. "auto" is "on" where every pair would not fit in memory, above 4,000 users
-            on records, and in a descent wherever it is for `HNL`.
+            on records and 1,000 on a full table, and in a descent wherever it is for `HNL`.
 
     Examples:
         >>> ng.learn_ties(actions, ng.Auto(sign="complements", rounds=3))
@@ -130,7 +133,7 @@ class Auto:
             return self._by_kind(workspace, kind)
         users = workspace.shape[0]
         sample, untested = self._sample(workspace)
-        tested = sample.close_group(_GROUP) if sample and users > _ALL_TESTED_UP_TO else sample
+        tested = sample.close_group(_GROUP) if sample and users > _GROUP else sample
         homophilous = None if self.benefits is None else self.benefits == "homophilous"
         if sample is None or tested is None:
             if homophilous is None:  # homophily and substitutes would cancel
@@ -139,12 +142,13 @@ class Auto:
         models = ModelComparison(tested, workspace.progress)
         # Shared tastes can mimic substitutes, and users of like tastes are likelier ties.
         best = models.best(self._sign or (1.0 if models.has_factors else None), homophilous)
-        if not self._needs_descent(workspace):
-            whole = best if tested is sample else fit_model(best.model, sample)
+        by_descent = self._needs_descent(workspace)
+        if not models.has_network and (by_descent or users > _LIKELIHOOD_UP_TO):
+            best = models.best(self._sign or 1.0, homophilous is not False)  # as good a guess
+        if not by_descent:
+            whole = best if tested is sample else self._fitted(workspace, best.model, sample)
             return self._as_game(workspace, whole, models.findings(best))
-        if not models.has_network:  # then the usual settings are as good a guess
-            best = models.best(self._sign or 1.0, homophilous is not False)
-        elif best.model.homophilous and models.findings(best)["sign_margin"] < 0:
+        if best.model.homophilous and models.findings(best)["sign_margin"] < 0:
             # Homophily alone explains it best. With a negative β the descent would list opposites.
             best = models.best(self._sign or 1.0, True)
         sign, findings = float(np.sign(best.model.beta)), models.findings(best)
@@ -160,7 +164,7 @@ class Auto:
         sample = Sample.of(workspace.table(self.transform_for(workspace)).to_numpy())
         if sample is None:
             raise InputError("Most users do not vary in this table. Give more games.")
-        return self._as_game(workspace, fit_model(earlier.model, sample), {})
+        return self._as_game(workspace, self._fitted(workspace, earlier.model, sample), {})
 
     @property
     def _sign(self) -> float | None:
@@ -186,12 +190,12 @@ class Auto:
             return Kind(SUBSTITUTES, "that sign was asked for") if is_suited else None
         if is_sparse(workspace):
             kind = tell_kind(workspace)
-            if self._sign is not None or kind.name == "meetings":
+            if self._sign is not None or kind.name in _MEETING_KINDS:
                 return kind
             return self._substitutes(workspace) or kind
         if workspace.has_times and not Features.of(workspace).is_full:
             kind = tell_kind(workspace)
-            return kind if kind.name == "meetings" else None
+            return kind if kind.name in _MEETING_KINDS else None
         return None
 
     def _substitutes(self, workspace: Workspace) -> Kind | None:
@@ -239,13 +243,25 @@ class Auto:
         return Sample.of(table.to_numpy()), "Most of its users do not vary."
 
     def _needs_descent(self, workspace: Workspace) -> bool:
+        users = workspace.shape[0]
         return (
             self._sets_descent
-            or self.candidates == "on"
+            or (self.candidates == "on" and users <= _GROUP)
+            or (self.candidates == "off" and users > _LIKELIHOOD_UP_TO)
             or workspace.checkpoint is not None
             or workspace.device == "mesh"
-            or workspace.shape[0] > _LIKELIHOOD_UP_TO
         )
+
+    def _fitted(self, workspace: Workspace, model: Model, sample: Sample) -> Posterior:
+        users = workspace.shape[0]
+        is_large = self.candidates == "on" or users > _LIKELIHOOD_UP_TO
+        # Where the two effects cancel, the candidates miss too many ties for one round to find.
+        if users <= _GROUP or (model.cancels and not is_large):
+            return Posterior.start(model, sample).fitted(workspace.progress)
+        found = fit_large(model, sample, workspace.actions.users, not is_large, workspace.progress)
+        if is_large:
+            announce(self.name, users, found.sample.pair_count)
+        return found
 
     def _descent(self, sign: float, homophilous: bool) -> HNL | Independent:
         usual = HNL() if homophilous else Independent()
@@ -262,14 +278,13 @@ class Auto:
 
     def _as_game(
         self, workspace: Workspace, found: Posterior, findings: dict[str, Any]
-    ) -> "LikelihoodFit":
+    ) -> GameFit | CandidateFit:
         """Only βG is learned. G sums to N, as HNL's does, unless `beta` fixes the other factor."""
         model, ties = found.model, found.ties
         logs = ties.log_means + np.log(abs(model.beta))
         total = 2 * np.exp(logsumexp(logs))
         beta = self.beta or float(np.sign(model.beta) * total / workspace.shape[0])
-        log_weights = squareform(logs - np.log(abs(beta)), checks=False)
-        np.fill_diagonal(log_weights, -np.inf)
+        logs -= np.log(abs(beta))
         choice = Choice(
             "likelihood",
             *_named(model.beta, model.homophilous),
@@ -277,18 +292,22 @@ class Auto:
             tie_strength=float(model.beta * ties.weight),
             **findings,
         )
-        return LikelihoodFit(
-            actions=workspace.table(self.transform_for(workspace)),
-            beta=beta,
-            objective=np.array(found.energies),
-            gap=found.gap,
-            stopped="converged" if found.settled else "schedule",
-            choice=choice,
-            log_weights=log_weights,
-            best_benefits=_as_implied,
-            chances=ties.chances,
-            model=model,
-        )
+        outcome: dict[str, Any] = {
+            "actions": workspace.table(self.transform_for(workspace)),
+            "beta": beta,
+            "objective": np.array(found.energies),
+            "gap": found.gap,
+            "stopped": "converged" if found.settled else "schedule",
+            "choice": choice,
+            "chances": ties.chances,
+            "model": model,
+        }
+        if isinstance(found.sample, CandidateSample):
+            listed = workspace.shape[0], *found.sample.pairs, logs
+            return LikelihoodFitOfCandidates(*listed, background=0.0, theta2=0.0, **outcome)
+        log_weights = squareform(logs, checks=False)
+        np.fill_diagonal(log_weights, -np.inf)
+        return LikelihoodFitOfAll(log_weights=log_weights, best_benefits=_as_implied, **outcome)
 
 
 @dataclass(frozen=True)
@@ -322,11 +341,21 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LikelihoodFit(GameFit):
+class LikelihoodFit(LearnedGame):
     """A game learned from its likelihood. The weights are expected values."""
 
-    chances: np.ndarray  # of a tie, for each pair i < j in order
+    chances: np.ndarray  # of a tie, for each pair i < j or each candidate, in order
     model: Model
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LikelihoodFitOfAll(LikelihoodFit, GameFit):
+    """A `LikelihoodFit` that scores every pair."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LikelihoodFitOfCandidates(LikelihoodFit, CandidateFit):
+    """A `LikelihoodFit` in which all but the candidate pairs tie for last place."""
 
 
 class ModelComparison:

@@ -36,7 +36,6 @@ _FLAT = 1e-12  # a row that varies less than this, relative to its largest value
 
 # Partial correlation.
 _LEAST_RIDGE = 1e-6  # well above the rounding of the correlations
-_BY_USERS_UP_TO = 2000
 _DECIMALS = 12  # users in the same position must tie, whatever the order of elimination
 
 # The graphical lasso.
@@ -339,7 +338,7 @@ class PartialCorrelation(Blockwise):
 
 
 def _is_narrow(shape: tuple[int, int]) -> bool:
-    return shape[0] > max(_BY_USERS_UP_TO, 2 * shape[1])
+    return shape[0] > 2 * shape[1]
 
 
 def _partial_correlations(precision: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ random-projection buckets find those who agree on popular ones, and the users wi
 rows, among whom the largest products gather, are all compared.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -38,8 +38,9 @@ from netgame.limits import BLOCK_CELLS, row_blocks
 from netgame.options import option, option_name
 
 CHOICES = ("auto", "on", "off")
-_EXACT_UP_TO = 150_000  # users; scoring every pair of them takes a few minutes
-_SUMS_EXACT_UP_TO = 20_000  # the same for a sum of features
+# Every pair of 20,000 users under one score, or of 6,300 under a sum of features, takes as long as
+# the candidates of a table twice as large.
+_EXACT_OPERATIONS = 4e10
 _BYTES_PER_PAIR, _OPERATIONS_PER_PAIR, _BYTES_OF_BLOCKS = 240.0, 2000.0, 2e8
 
 _PAIRS_PER_USER = 50  # about the most that the three searches propose together, at an effort of 1
@@ -57,10 +58,10 @@ _TASK = "Finding candidate pairs"
 def with_candidates(estimator: Estimator, choice: str, users: int) -> Estimator:
     """The estimator, on candidate pairs if `choice` says so. `HNL` and its kin choose their own."""
     require_choice("candidates", choice, CHOICES)
-    has_own = hasattr(estimator, "_likely_pairs")
-    if has_own or isinstance(estimator, FromPresence | Correlation | Cosine | Spearman):
-        limit = _SUMS_EXACT_UP_TO if has_own else _EXACT_UP_TO
-        wanted = choice == "on" or (choice == "auto" and users > limit)
+    is_product = isinstance(estimator, FromPresence | Correlation | Cosine | Spearman)
+    if is_product or hasattr(estimator, "_likely_pairs"):
+        is_slow = estimator.cost((users, 1)).operations > _EXACT_OPERATIONS
+        wanted = choice == "on" or (choice == "auto" and is_slow)
         return OnCandidates(estimator) if wanted else estimator
     if choice == "on":
         raise InputError(
@@ -203,12 +204,17 @@ def announce(method: str, users: int, candidates: int) -> None:
 
 
 def find_candidates(
-    rows: Any, users: pd.Index, progress: Progress = no_progress, length_cost: float = 0.0
+    rows: Any,
+    users: pd.Index,
+    progress: Progress = no_progress,
+    length_cost: float = 0.0,
+    opposed: bool = False,
 ) -> Pairs:
     """Distinct pairs (i, j), i < j, sorted. `rows` is CSR or dense; its order decides nothing.
 
     With a `length_cost`, dense rows that are few enough are all compared, by their product less
-    that share of their mean squared length. At 1 that finds the nearest rows.
+    that share of their mean squared length. At 1 that finds the nearest rows. With `opposed` a
+    dense row is matched with the others' negatives.
     """
     size = len(users)
     if size <= _EVERY_PAIR_UP_TO:
@@ -217,10 +223,14 @@ def find_candidates(
     rows = (rows / (abs(rows).max() or 1.0)).astype(np.float32)
     order = _longest_first(rows, users)
     keys = []
-    is_compared = length_cost and not sparse.issparse(rows) and size <= _ALL_COMPARED_UP_TO
-    found = (
-        [_nearest(rows[order], length_cost)] if is_compared else _proposals(rows[order], progress)
-    )
+    found: Iterable[Pairs]
+    if length_cost and not sparse.issparse(rows) and size <= _ALL_COMPARED_UP_TO:
+        found = [_nearest(rows[order], length_cost, -1 if opposed else 1)]
+    elif opposed:
+        both = _proposals(np.vstack([rows[order], -rows[order]]), progress)
+        found = (np.array(ends)[:, (ends[0] < size) != (ends[1] < size)] % size for ends in both)
+    else:
+        found = _proposals(rows[order], progress)
     for a, b in found:
         a, b = order[a[a != b]], order[b[a != b]]
         keys.append(cells_of(a, b, size))
@@ -257,13 +267,13 @@ def _proposals(rows: Any, progress: Progress) -> Iterator[Pairs]:
     yield _among_longest(rows)
 
 
-def _nearest(rows: np.ndarray, length_cost: float) -> Pairs:
+def _nearest(rows: np.ndarray, length_cost: float, sign: int) -> Pairs:
     """Each user's best matches, and those of their next ones that are among everyone's best."""
     size, own = len(rows), int(_NEAREST / length_cost)
     costs, kept = length_cost * squared_lengths(rows) / 2, 4 * own
     best, losses = np.empty((size, kept), np.intp), np.empty((size, kept), np.float32)
     for start, stop in row_blocks(size, size):
-        block = costs[start:stop, None] + costs - rows[start:stop] @ rows.T
+        block = costs[start:stop, None] + costs - sign * rows[start:stop] @ rows.T
         np.fill_diagonal(block[:, start:], np.inf)
         best[start:stop] = np.argpartition(block, kept, axis=1)[:, :kept]
         losses[start:stop] = np.take_along_axis(block, best[start:stop], axis=1)

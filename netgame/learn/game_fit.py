@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from netgame.data.graph import Graph
-from netgame.data.ranking import Scorer, top_pairs
+from netgame.data.ranking import ListingScorer, Scorer, top_pairs
 from netgame.data.table import Actions
 from netgame.errors import require_count
 from netgame.feedback import log
@@ -123,8 +123,9 @@ class LearnedGame(ABC):
         }
         if (choice := self.choice) is None:
             return assumed
+        is_measured = choice.tie_strength is not None and not isinstance(self, ListingScorer)
         is_shown = {
-            "beta": choice.sure and choice.tie_strength is not None and self.is_stable,
+            "beta": choice.sure and is_measured and self.is_stable,
             "sign": choice.sure,
             "benefits": choice.network and (choice.benefits_margin or 0) >= SURE_FROM,
         }

@@ -102,8 +102,6 @@ class GameSettings:
         """The setting, if any, that candidate pairs cannot honour."""
         if self.step_size is not None:
             return "A fixed step size, as in the paper's preset,"
-        if self.beta < 0:
-            return "A negative beta, under which tied users act unalike,"
         return None
 
 

@@ -21,22 +21,25 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from netgame.data.ranking import Pairs
+from netgame.data.ranking import Pairs, cells_of, united
 from netgame.data.table import Actions
 from netgame.device.devices import has_room, is_one_accelerator, keep_numbers, place
 from netgame.game.kernels import solve_by_products
 from netgame.learn.candidates import CandidateScores, announce, find_candidates
+from netgame.learn.censored_table import GradedTable
 from netgame.learn.checkpoint import FitState
 from netgame.learn.estimator import Workspace
 from netgame.learn.game_fit import LearnedGame
 from netgame.learn.game_settings import GameSettings, coefficients, max_growth
 from netgame.learn.gram import fitted_table
 from netgame.learn.mirror_descent import bounded_size, next_level, next_size
-from netgame.learn.scores import pair_products, sparse_pair_products, squared_lengths
+from netgame.learn.neighbours import closest
+from netgame.learn.scores import WeightedSum, pair_products, sparse_pair_products, squared_lengths
 
 # Among few users single weights grow large and the sketch matters more, but width is cheap there.
 _SKETCH_CELLS, _NARROWEST, _WIDEST = 640_000, 32, 160
 _EXACT_COLUMNS = 96  # a table this narrow is its own sketch
+_MOST_AVOIDING, _AVOIDED = 6000, 20  # the most active users of sparse records; each one's matches
 _DEVICE_ARRAYS = ("_sketch", "_others", "cells", "_missed_own", "_missed", "_missed_elsewhere")
 
 
@@ -86,16 +89,10 @@ class CandidatePairs:
         self._settings, self._progress = settings, workspace.progress
         (users, items), device = workspace.shape, workspace.device
         table = fitted_table(workspace, settings)
-        # One search serves all the games that are fitted to records, so it sees the items alone.
-        rows, length_cost = table[0][:, :items], 1.0 if settings.homophilous else 0.5
-        key = settings.transform_for(workspace), settings.condition
-        self._pairs: Pairs = workspace.cached(
-            ("candidates", *key, sparse.issparse(rows) or length_cost),
-            lambda: find_candidates(rows, workspace.actions.users, self._progress, length_cost),
-        )
+        self._pairs = _candidates(settings, workspace, table[0][:, :items])
         if saved and len(saved.log_weights) != len(self._pairs[0]) + 1:
             # An earlier release saved it, whose search did not compare all rows of a full table.
-            self._pairs = find_candidates(rows, workspace.actions.users, self._progress)
+            self._pairs = find_candidates(table[0][:, :items], workspace.actions.users)
         announce(settings.name, users, len(self._pairs[0]))
         parts = table, self._pairs, coefficients(settings), settings.homophilous, settings.precision
         needed = device_bytes(users, len(self._pairs[0]), settings.precision)
@@ -131,6 +128,27 @@ class CandidatePairs:
             theta2=self._settings.theta2,
             **outcome,
         )
+
+
+def _candidates(settings: GameSettings, workspace: Workspace, rows: Any) -> Pairs:
+    """The pairs who act most alike, or under a negative β most unalike."""
+    users, opposed = workspace.actions.users, settings.beta < 0
+    if opposed and sparse.issparse(rows):
+        table = GradedTable.of(workspace)
+        active = table.most_active(_MOST_AVOIDING)
+        avoidance = WeightedSum(((-1.0, table.correlations(active)),))
+        i, j = closest(avoidance, len(active), _AVOIDED).nonzero()
+        # The first pair keeps the list from being empty.
+        return np.divmod(
+            united(cells_of(active[i], active[j], len(users)), np.array([1])), len(users)
+        )
+    # One search serves all the games that are fitted to records, so it sees the items alone.
+    length_cost = 1.0 if settings.homophilous else 0.5
+    key = settings.transform_for(workspace), settings.condition, opposed
+    return workspace.cached(
+        ("candidates", *key, sparse.issparse(rows) or length_cost),
+        lambda: find_candidates(rows, users, workspace.progress, length_cost, opposed),
+    )
 
 
 class CandidateProblem:

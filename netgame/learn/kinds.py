@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from netgame.data.ids import canonical_order
 from netgame.data.records import Records
@@ -27,7 +28,7 @@ _SHIFTS = 7  # the range of a user's shift, in weeks or in steps of coarser time
 _ONE_MEETING = 0.5  # the most that it is worth
 _BEYOND_CHANCE = 4.0  # standard deviations
 # The least ratio to chance, and the least excess for each present cell.
-_MEETINGS, _REPEATED_MEETINGS = (1.2, 0.005), (2.0, 0.0015)
+_MEETINGS, _REPEATED_MEETINGS, _FOLLOWING = (1.2, 0.005), (2.0, 0.0015), (1.45, 0.003)
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ def tell_kind(workspace: Workspace) -> Kind:
     repeats = 1 - workspace.actions.entries / max(len(values), 1)
     has_repeats, has_ratings = repeats >= _MANY_REPEATS, _are_ratings(values)
     returning = f"{repeats:.0%} of the records repeat a user's item"
-    if workspace.has_times:
-        is_telling = not ((has_repeats or has_ratings) and _are_coarse(workspace.timed_records()))
+    if workspace.has_times and not ((has_repeats or has_ratings) and _are_coarse(workspace)):
+        if not has_repeats and (followed := _unusual_following(workspace)):
+            return Kind("following", followed)
         # A new film draws many strangers at once, so among ratings one meeting is no evidence.
-        if is_telling and (met := unusual_meetings(workspace, has_ratings and not has_repeats)):
+        if met := _unusual_meetings(workspace, has_ratings and not has_repeats):
             return Kind("meetings", met)
     is_censored = not has_repeats and not has_ratings and bears_out(workspace)
     if (overlap := _overlap(workspace)) >= _LEAST_OVERLAP and not (has_ratings or is_censored):
@@ -69,7 +71,7 @@ def tell_kind(workspace: Workspace) -> Kind:
     return Kind("general", f"no other kind fits, and {times}")
 
 
-def unusual_meetings(workspace: Workspace, has_crowds: bool) -> str | None:
+def _unusual_meetings(workspace: Workspace, has_crowds: bool) -> str | None:
     """In words, by how much meetings exceed chance; None if they hardly do.
 
     For chance, each user's times are shifted by a few weeks. That keeps the user's active period
@@ -80,18 +82,40 @@ def unusual_meetings(workspace: Workspace, has_crowds: bool) -> str | None:
     nulls = [_shifted(records), _reassigned(records)] if has_crowds else [_shifted(records)]
     for width in (HOURS, DAY):
         scores = [cached_meetings(workspace, width), *(meetings(null, width) for null in nulls)]
-        tests = [([np.sum(one.data > _ONE_MEETING) for one in scores], *_REPEATED_MEETINGS)]
+        tests = [([_repeated(one) for one in scores], _REPEATED_MEETINGS)]
         if not has_crowds:
-            tests.insert(0, ([one.sum() for one in scores], *_MEETINGS))
-        for (found, *by_chance), ratio, share in tests:
-            chance = max(by_chance)
-            least = max(share * workspace.actions.entries, _BEYOND_CHANCE * np.sqrt(chance + 1))
-            if found >= ratio * chance and found - chance >= least:
+            tests.insert(0, ([one.sum() for one in scores], _MEETINGS))
+        for (found, *by_chance), limits in tests:
+            if _exceeds(found, chance := max(by_chance), workspace, *limits):
                 return (
                     f"users have the same item at about the same time {found / max(chance, 1):.1f} "
                     "times as often as by chance"
                 )
     return None
+
+
+def _unusual_following(workspace: Workspace) -> str | None:
+    """The same for the pairs who share several items within a week, but not within hours."""
+    records, chance = workspace.timed_records(), 0
+    together, found = (_repeated(cached_meetings(workspace, width)) for width in (HOURS, WEEK))
+    for null in (_shifted, _reassigned):
+        chance = max(chance, _repeated(meetings(null(records), WEEK)))
+        if found - chance < 2 * together or not _exceeds(found, chance, workspace, *_FOLLOWING):
+            return None
+    return (
+        f"two users have several items within days of each other {found / max(chance, 1):.1f} "
+        "times as often as by chance"
+    )
+
+
+def _repeated(scores: sparse.csr_array) -> int:
+    """How many pairs have more than one meeting can give."""
+    return int(np.count_nonzero(scores.data > _ONE_MEETING))
+
+
+def _exceeds(found: float, chance: float, workspace: Workspace, ratio: float, share: float) -> bool:
+    least = max(share * workspace.actions.entries, _BEYOND_CHANCE * np.sqrt(chance + 1))
+    return bool(found >= ratio * chance and found - chance >= least)
 
 
 def _shifted(records: Records) -> Records:
@@ -129,12 +153,12 @@ def _come_and_go(records: Records) -> bool:
     return bool(active.nnz < _FEWER_MONTHS * expected)
 
 
-def _are_coarse(records: Records) -> bool:
+def _are_coarse(workspace: Workspace) -> bool:
     """Whether the times tell only the week or the month: they are far apart, and often the same."""
-    distinct = np.unique(_times(records))
+    distinct = np.unique(times := _times(workspace.timed_records()))
     if len(distinct) < 2:
         return True
-    return bool(np.median(np.diff(distinct)) > _COARSE and 2 * len(distinct) < len(records))
+    return bool(np.median(np.diff(distinct)) > _COARSE and 2 * len(distinct) < len(times))
 
 
 def _are_ratings(values: np.ndarray) -> bool:

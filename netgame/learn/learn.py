@@ -12,7 +12,9 @@ from netgame.device.devices import find_device
 from netgame.errors import InputError, require_choice
 from netgame.feedback import Progress
 from netgame.io.given import given_log, given_table
+from netgame.learn.auto import LikelihoodFitOfAll
 from netgame.learn.candidates import with_candidates
+from netgame.learn.check import check_list
 from netgame.learn.estimator import Estimator, Workspace, fit_estimator
 from netgame.learn.explain import explain_pairs
 from netgame.learn.features import Features
@@ -81,7 +83,8 @@ def learn_ties(
     ties = fit_estimator(estimator, workspace)
     probabilities, basis = _calibration(ties.fit, workspace)
     explain = partial(explain_pairs, ties.fit, table, records)
-    return replace(ties, basis=basis, _probabilities=probabilities, _explain=explain)
+    check = partial(check_list, table, actions if records is None else records)
+    return replace(ties, basis=basis, _probabilities=probabilities, _explain=explain, _check=check)
 
 
 def _calibration(fit: Any, workspace: Workspace) -> tuple[Probabilities | None, str]:
@@ -92,7 +95,7 @@ def _calibration(fit: Any, workspace: Workspace) -> tuple[Probabilities | None, 
     if not Features.of(workspace).is_full:
         known = spelled("--known-ties FILE", "Informed(known=ties)")
         return None, f"A sparse table gets them only from some known ties, as in {known}."
-    if choice is None or not hasattr(fit, "chances"):
+    if choice is None or not isinstance(fit, LikelihoodFitOfAll):
         return None, (
             "On a full table only the default gives them, at its usual settings and for up to "
             "1,000 users."

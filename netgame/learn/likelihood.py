@@ -16,19 +16,24 @@ own regularisation.
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.linalg import LinAlgError, lapack
+from scipy.linalg import LinAlgError, get_lapack_funcs
 from scipy.spatial.distance import squareform
 from scipy.special import erfcx, expit, log_expit, logit
+
+from netgame.feedback import Progress, no_progress
 
 # The sample.
 _CHANCE = 2.0  # a variance within this factor of what chance gives is left in the table
 _CENTRED = 0.005  # of what chance gives the spread of the games' means
 _FLAT = 1e-9  # a spread this small, relative to the values, is rounding
-_LEAST_VARIANCE = 1e-3  # keeps constant and identical users from having infinite likelihood
+LEAST_VARIANCE = 1e-3  # keeps constant and identical users from having infinite likelihood
 
 # The likelihood.
 _LEAST_TOTAL = 0.005  # variance of the users' total benefit, per user; few games could fit it to 0
@@ -43,8 +48,9 @@ _SPREAD = 0.3  # of the ties' weights, as a share of their mean
 _USUAL_DEGREE, _IMAGINED_TIES, _DENSEST = 4.0, 5.0, 0.4
 _OWN_COST, _SMALL_OWN = 3.0, 0.02  # nats for each factor e by which `own` passes that share
 _FIRST_SIGNAL, _GROWTH = 4.0, 2.5  # a tie's squared signal-to-noise ratio in round 1; its growth
-_ROUNDS, _STEPS = 8, 12
+_ROUNDS = 8
 _SETTLED = 0.002  # nats for each user
+_TASK = "Fitting the likeliest model"
 
 
 @dataclass(frozen=True)
@@ -55,17 +61,15 @@ class Model:
     homophilous: bool
     item_effects: bool = False  # a level for each game; homophilous benefits always have one
 
+    @property
+    def cancels(self) -> bool:
+        """Whether homophily makes tied users alike while β makes them unalike."""
+        return self.homophilous and self.beta < 0
+
 
 def fit_model(model: Model, sample: "Sample") -> "Posterior":
     """Each pair's chance of being a tie under this model, and the table's evidence for it."""
-    state = Posterior.start(model, sample.covariance, sample.games)
-    while state.counted < sample.games:
-        state = state.next_round()
-    for _ in range(_ROUNDS - 1):
-        state, before = state.next_round(), state
-        if abs(state.energies[-1] - before.energies[-1]) < 5 * _SETTLED * len(state.log_own):
-            return replace(state, settled=True)
-    return state
+    return Posterior.start(model, sample).fitted()
 
 
 class Gaussian:
@@ -77,6 +81,7 @@ class Gaussian:
     def __init__(
         self, model: Model, covariance: np.ndarray, weights: np.ndarray, own: np.ndarray
     ) -> None:
+        weights, own = weights.astype(covariance.dtype), own.astype(covariance.dtype)
         self._model, self._covariance, self._own = model, covariance, own
         users, graph = len(own), squareform(weights, checks=False)
         self._response = -model.beta * graph
@@ -88,12 +93,12 @@ class Gaussian:
         if model.homophilous:
             self._precision = np.diag(own + graph.sum(axis=1)) - graph
             spread, log_precision = _inverse(self._precision)
-            self._level, along = np.ones(users), spread.sum(axis=1)
+            self._level, along = np.ones_like(own), spread.sum(axis=1)
             seen = self._benefits.sum() + _LEAST_TOTAL * users
             self._extra = 1 / seen - 1 / along.sum()
         else:
             self._precision, spread = np.diag(own), np.diag(1 / own)
-            log_precision, self._level, along = np.log(own).sum(), own, np.ones(users)
+            log_precision, self._level, along = np.log(own).sum(), own, np.ones_like(own)
             seen = own @ self._benefits @ own
             self._extra = 1 / max(seen, own.sum()) - 1 / own.sum() if model.item_effects else 0.0
         stretch = 1 + self._extra * (self._level @ along)
@@ -101,9 +106,8 @@ class Gaussian:
             raise LinAlgError
         self._spread = spread - np.outer(self._extra / stretch * along, along)
         self._constant = -2 * log_response - log_precision - np.log(stretch)
-        self.loss = float(
-            self._constant + np.vdot(self._precision, self._benefits) + self._extra * seen
-        )
+        misfit = np.vecdot(self._precision, self._benefits).sum(dtype=float)
+        self.loss = float(self._constant + misfit + self._extra * seen)
 
     def losses(self, table: np.ndarray) -> np.ndarray:
         """The loss of each of these games."""
@@ -173,11 +177,12 @@ def _distances(matrix: np.ndarray) -> np.ndarray:
 
 def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """(the inverse, the log-determinant) of a positive definite matrix."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), [matrix])
+    factor, failed = factorise(matrix.T, lower=True)  # LAPACK's order, which saves a copy
     if failed:
         raise LinAlgError
-    determinant = 2 * np.log(factor.diagonal()).sum()
-    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    determinant = 2 * np.log(factor.diagonal()).sum(dtype=float)
+    lower, _ = invert(factor, lower=True, overwrite_c=True)
     inverse = lower + lower.T
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse, float(determinant)
@@ -233,15 +238,17 @@ class Ties:
             (self.fields - self.precisions * self.means / 2) @ self.means - normaliser.sum()
         )
 
-    def with_fitted_prior(self, usual: float) -> "Ties":
-        """One step of expectation–maximisation. A few imagined ties pull towards `usual`."""
+    def with_fitted_prior(self, users: int, heaviest: float) -> "Ties":
+        """One step of expectation–maximisation. A few imagined ties pull towards the usual."""
         _, mean, variance = self._if_tied
         count = self.chances.sum()
-        density = (count + _IMAGINED_TIES) / (len(mean) + _IMAGINED_TIES / usual)
+        density = (count + _IMAGINED_TIES) / (
+            comb(users, 2) + _IMAGINED_TIES / _usual_density(users)
+        )
         first = (self.chances @ mean + self.weight) / (count + 1)
         second = (self.chances @ (mean**2 + variance) + self.weight**2) / (count + 1)
         weight = 2 * second / (first + np.sqrt(first**2 + 4 * _SPREAD**2 * second))
-        return replace(self, density=min(density, _DENSEST), weight=weight)
+        return replace(self, density=min(density, _DENSEST), weight=min(weight, heaviest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,26 +256,26 @@ class Posterior:
     """A model's fit to a table, after some rounds."""
 
     model: Model
-    covariance: np.ndarray
-    games: int
+    sample: Any  # a `Sample`, or the `CandidateSample` of `pseudolikelihood.py`
     ties: Ties
     log_own: np.ndarray
     unevenness: float  # the prior variance of `log_own`, for independent benefits
     counted: float  # the games that count so far; they come in gradually, which avoids poor optima
     energies: tuple[float, ...] = ()  # after each round
+    heaviest: float = np.inf  # the most that the prior's weight may become
     settled: bool = False
     gap: float = np.inf  # how much further the last round expected the energy to fall
 
     @classmethod
-    def start(cls, model: Model, covariance: np.ndarray, games: int) -> "Posterior":
+    def start(cls, model: Model, sample: Any) -> "Posterior":
         """Every pair alike."""
-        users, variances = len(covariance), covariance.diagonal()
-        pairs, density = users * (users - 1) // 2, _usual_density(users)
+        users, variances = len(sample.variances), sample.variances
+        pairs, density = sample.pair_count, _usual_density(users)
         degree = 1.3 if model.homophilous else 0.4  # weighted; about what explains a variance of 1
         own = np.maximum(0.25 / variances - 1, 0.01) if model.homophilous else 1 / variances
         ties = Ties(density, degree / (density * users), np.zeros(pairs), np.zeros(pairs))
-        unevenness = max(np.log(variances).var() - 2 / games, 0.01)
-        return cls(model, covariance, games, ties, np.log(own), unevenness, 0.0)
+        unevenness = max(np.log(variances).var() - 2 / sample.games, 0.01)
+        return cls(model, sample, ties, np.log(own), unevenness, 0.0)
 
     @cached_property
     def evidence(self) -> float:
@@ -279,36 +286,57 @@ class Posterior:
     @cached_property
     def gaussian(self) -> Gaussian:
         """The model at the expected graph."""
-        return Gaussian(self.model, self.covariance, self.ties.means, np.exp(self.log_own))
+        return self.sample.at(self.model, self.ties.means, np.exp(self.log_own))
+
+    def fitted(self, progress: Progress = no_progress) -> "Posterior":
+        """The fit once all games count, and a round gains little."""
+        state = self
+        while state.counted < self.sample.games:
+            progress(_TASK, 0, _ROUNDS)
+            state = state.next_round()
+        for done in range(1, _ROUNDS):
+            progress(_TASK, done, _ROUNDS)
+            state = state.next_round()
+            if abs(state.energies[-1] - state.energies[-2]) < 5 * _SETTLED * len(state.log_own):
+                state = replace(state, settled=True)
+                break
+        progress(_TASK, _ROUNDS, _ROUNDS)
+        return state
 
     def next_round(self) -> "Posterior":
         """The fit after one more round."""
-        ties, users = self.ties, len(self.log_own)
+        ties, users, games = self.ties, len(self.log_own), self.sample.games
         curvature = self.gaussian.curvature() / 2
         if not self.energies:
-            signal = self.games * np.median(curvature) * ties.weight**2
-            counted = self.games / max(1.0, signal / _FIRST_SIGNAL)
+            signal = games * np.median(curvature) * ties.weight**2
+            counted = games / max(1.0, signal / _FIRST_SIGNAL)
             fields = counted * curvature * ties.weight / 2
             state = self
         else:
-            counted = min(self.games, _GROWTH * self.counted)
+            counted = min(games, _GROWTH * self.counted)
             fields = counted / self.counted * (ties.fields - ties.precisions * ties.means)
             fields += counted * curvature * ties.means
-            ties = ties.with_fitted_prior(_usual_density(users))
+            ties = ties.with_fitted_prior(users, self.heaviest)
             unevenness = self.log_own.var() + 1 / (self.counted / 2 + 1 / self.unevenness)
             state = replace(self, unevenness=unevenness)
-        ties = replace(ties, precisions=counted * curvature)
-        state = replace(state, ties=ties, counted=counted)
-        place, retreat = np.r_[fields * ties.weight, self.log_own], 0.2
-        while (point := state._energy(place)) is None:  # weaker ties make any game stable
-            place[:-users] -= retreat
-            if (retreat := 2 * retreat) > 1e9:
-                raise LinAlgError
+        ties = replace(ties, fields=fields, precisions=counted * curvature)
+        state = replace(state, ties=ties, counted=counted).stable()
+        place, point = np.r_[state.ties.fields * ties.weight, self.log_own], state._point()
         place, (energy, gradient, diagonal) = _minimise(
-            state._energy, place, point, _STEPS, _SETTLED * users
+            state._energy, place, point, self.sample.steps, _SETTLED * users
         )
         gap = float(gradient @ (gradient / diagonal)) / 2
         return replace(state._at(place), energies=(*self.energies, energy), gap=gap)
+
+    def stable(self) -> "Posterior":
+        """This fit, with its ties weakened as far as it takes to make the game stable."""
+        state = self
+        for retreat in 0.2 * 2.0 ** np.arange(33) / self.ties.weight:
+            with suppress(LinAlgError):
+                if state.gaussian:
+                    return state
+            state = replace(self, ties=replace(self.ties, fields=state.ties.fields - retreat))
+        raise LinAlgError
 
     def _at(self, place: np.ndarray) -> "Posterior":
         fields, log_own = np.split(place, [len(self.ties.fields)])
@@ -317,13 +345,14 @@ class Posterior:
 
     def _energy(self, place: np.ndarray) -> Point | None:
         """The free energy at these fields, in units of 1 / weight, and logarithms of `own`."""
-        state, half = self._at(place), self.counted / 2
         try:
-            gaussian = state.gaussian
+            return self._at(place)._point()
         except LinAlgError:
             return None
-        ties, (by_pair, by_user) = state.ties, gaussian.gradients()
-        cost, slope, bend = state._own_prior()
+
+    def _point(self) -> Point:
+        ties, gaussian, half = self.ties, self.gaussian, self.counted / 2
+        (by_pair, by_user), (cost, slope, bend) = gaussian.gradients(), self._own_prior()
         variances = ties.variances / ties.weight
         pull = half * by_pair + ties.fields - ties.precisions * ties.means
         return (
@@ -339,7 +368,7 @@ class Posterior:
         users mostly have no precision of their own, but one without ties has much.
         """
         if self.model.homophilous:
-            sizes = np.exp(self.log_own) * self.covariance.diagonal() / _SMALL_OWN
+            sizes = np.exp(self.log_own) * self.sample.variances / _SMALL_OWN
             slope = _OWN_COST * sizes / (1 + sizes)
             low = np.minimum(np.log(sizes) + 4, 0)  # keeps Q invertible
             return _OWN_COST * np.log1p(sizes).sum() + low @ low / 2, slope + low, slope + (low < 0)
@@ -359,6 +388,8 @@ class Sample:
 
     values: np.ndarray
     games: int  # one less than its columns, if the users' means were taken out
+    precision: type = np.float64  # of the products and inverses
+    steps: ClassVar[int] = 12  # of the minimiser, in a round
 
     @classmethod
     def of(cls, table: np.ndarray) -> "Sample | None":
@@ -390,8 +421,19 @@ class Sample:
     @cached_property
     def covariance(self) -> np.ndarray:
         covariance = self.values @ self.values.T / self.games
-        np.fill_diagonal(covariance, covariance.diagonal() + _LEAST_VARIANCE)
+        np.fill_diagonal(covariance, covariance.diagonal() + LEAST_VARIANCE)
         return np.asarray(covariance)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.covariance.diagonal()
+
+    @property
+    def pair_count(self) -> int:
+        return comb(len(self.values), 2)
+
+    def at(self, model: Model, weights: np.ndarray, own: np.ndarray) -> Gaussian:
+        return Gaussian(model, self.covariance.astype(self.precision, copy=False), weights, own)
 
     def close_group(self, size: int) -> "Sample | None":
         """`size` users who are likely to have ties among them, for testing models on.

@@ -43,7 +43,7 @@ class Method:
         return resolve_name(f"netgame.learn{self.code}" if self.code[0] == "." else self.code)
 
 
-KINDS = ("meetings", "reviews", "logs", "counts", "ratings", "censored", "general")
+KINDS = ("following", "meetings", "reviews", "logs", "counts", "ratings", "censored", "general")
 _ROUNDS = Option("rounds", int, "the number of rounds of the fit, or their limit.")
 _DESCENT = (
     Option("beta", float, "strength of the peer effect."),

@@ -9,7 +9,6 @@ from markupsafe import Markup
 
 from netgame.audit.audit import audit_ties
 from netgame.audit.membership import audit_presence
-from netgame.audit.score import score_ties
 from netgame.data.graph import Graph, are_ties
 from netgame.data.records import Records
 from netgame.data.table import Actions
@@ -69,7 +68,7 @@ def run_demo(folder: Path, *, seed: int, progress: Progress = no_progress) -> Re
         sizes = {"users": users, "items": items, "reviews": reviews, "ties": data.graph.tie_count}
         record: Record = {**_SIMULATED, "data": sizes}
         pictures = {}
-        record["learn"], pictures["learn"] = _learn(data, draft, seed, progress)
+        record["learn"], pictures["learn"] = _learn(data, draft, progress)
         record["identify"], pictures["identify"] = _identify(data, draft, rng)
         record["equilibrium"], pictures["equilibrium"] = _release_game(data.graph, draft, rng)
         record |= _audit_and_replace(data, catalogue, draft, seed, progress)
@@ -94,18 +93,17 @@ def _download(
     return data, catalogue
 
 
-def _learn(data: YelpData, folder: Path, seed: int, progress: Progress) -> tuple[Record, Markup]:
+def _learn(data: YelpData, folder: Path, progress: Progress) -> tuple[Record, Markup]:
     """Guess the ties from the reviews. The true ones only mark the guesses afterwards."""
     ranking = learn_ties(_reviews(data), progress=progress)
     guesses = ranking.top(_GUESSES)
     write_frame(guesses, folder / "ties.csv")
-    score = score_ties(guesses, data.graph, actions=data.actions, seed=seed, progress=progress)
-    simple = learn_ties(data.actions, "tfidf", progress=progress).top(len(guesses))
+    found = ranking.check(data.graph, _GUESSES, progress=progress)
     figures = {
-        "guesses": score.listed,
-        "right": score.right,
-        "right_by_tfidf": int(are_ties(data.graph, simple.user_a, simple.user_b).sum()),
-        "right_by_chance": score.listed * score.chance.precision,
+        "guesses": len(guesses),
+        "right": found["right"],
+        "best_simple": found["best_simple"],
+        "right_by_chance": len(guesses) * found["chance"],
     }
     return figures, draw_ties(guesses, are_ties(data.graph, guesses.user_a, guesses.user_b))
 

@@ -56,9 +56,9 @@ def steps(record: Record) -> dict[str, Step]:
 def _learned(found: Record) -> str:
     return (
         "netgame guessed who is friends with whom from the dated reviews alone. Of its "
-        f"{found['guesses']:,} best guesses, {found['right']:,} are real friendships. Comparing "
-        f"users' businesses without the dates gets {found['right_by_tfidf']:,} right, and random "
-        f"guessing {count(found['right_by_chance'])}."
+        f"{found['guesses']:,} best guesses, {found['right']:,} are real friendships. The best "
+        f"simple score, {found['best_simple']['method']}, gets {found['best_simple']['right']:,} "
+        f"right, and random guessing {count(found['right_by_chance'])}."
     )
 
 

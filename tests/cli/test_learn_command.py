@@ -95,6 +95,31 @@ def test_known_ties_give_probabilities_and_count_in_neither_precision_nor_chance
     assert ng.read_graph("ties.csv").tie_count == 100
 
 
+def test_the_truth_shows_a_simple_score_from_times_that_the_method_ignores(netgame):
+    site = ng.simulate_platform(100, 300, reviews=10, times=True, seed=1)
+    frame = site.records.to_frame().sample(frac=1, random_state=0)
+    frame.to_csv("t.csv", index=False)
+    ng.write_graph(site.graph, "f.csv")
+    command = [
+        "learn",
+        "t.csv",
+        "--method",
+        "shared",
+        "--truth",
+        "f.csv",
+        "--top",
+        "100",
+        "--out",
+        "o.csv",
+    ]
+    found = netgame(*command, "--json").json["truth"]
+    assert found == ng.learn_ties(frame, "shared").check(site.graph, 100)
+    assert found["best_simple"]["method"] == "same-days"
+    assert f"same-days, finds {found['best_simple']['right']}." in netgame(*command).out
+    assert "Assumed" not in netgame("learn", "t.csv", "--out", "o.csv").out
+    assert "complements" in netgame("learn", "t.csv", "--out", "o.csv", "--game-out", "g").out
+
+
 def test_an_item_in_an_explanation_is_no_formula(netgame):
     Path("t.csv").write_text("user,item\nann,=1+1\nbob,=1+1\ncy,jazz\ndee,pop\n")
     assert netgame("learn", "t.csv", "--method", "shared", "--explain", "--out", "o.csv").code == 0
@@ -145,7 +170,7 @@ def test_a_tolerance_runs_to_convergence(netgame, reviews):
         (["--game-ties", 2], "--game-out"),
         (["--picture", "ties.gif"], ".png"),
         (["--truth", "strangers.csv"], "share 0 user ids"),
-        (["--truth", "nobody.csv"], "No tie in"),
+        (["--truth", "nobody.csv"], "No true tie"),
         (["--known-share", 0.1], "--known-ties"),
         (["--known-ties", "friends.csv", "--known-share", 10], "--known-share"),
         (["--known-ties", "friends.csv", "--known-share", 0.1, "--complete"], "Leave out"),

@@ -68,13 +68,23 @@ def test_homophily_without_a_clear_sign_is_not_fitted_as_substitutes():
     assert (choice.sign, choice.sure) == ("complements", False)
 
 
-def test_a_large_table_is_tested_on_a_group_and_fitted_by_descent(monkeypatch):
-    for name, users in {"_ALL_TESTED_UP_TO": 30, "_GROUP": 25, "_LIKELIHOOD_UP_TO": 40}.items():
-        monkeypatch.setattr(auto, name, users)
-    table, graph = played(-0.8, users=60, games=300)
-    fit = ng.learn_ties(table).fit
-    assert (fit.choice.method, fit.choice.users_tested, fit.beta) == ("independent", 25, -0.7)
-    assert auc(fit, graph) > 0.95
+@pytest.mark.parametrize(
+    ("rho", "benefits", "limit"), [(-0.8, "independent", 250), (0.7, "homophilous", 100)]
+)
+def test_a_large_table_is_tested_on_a_group_and_fitted_on_candidates(
+    monkeypatch, rho, benefits, limit
+):
+    monkeypatch.setattr(auto, "_GROUP", 25)
+    monkeypatch.setattr(auto, "_LIKELIHOOD_UP_TO", limit)
+    table, graph = played(rho, benefits, users=210, games=240)
+    ties = ng.learn_ties(table)
+    assert (ties.fit.choice.users_tested, ties.approximate) == (25, limit < 210)
+    found = ties.check(graph, int(graph.sum() / 2))
+    assert found["precision"] > max(0.92, found["best_simple"]["precision"])
+    assert found["best_simple"]["method"].startswith("negative") == (rho < 0)
+    assert ("probability" in ties.top(1)) != ties.approximate
+    equilibrium = ng.solve_game(ties.fit.game()).actions.to_numpy()
+    np.testing.assert_allclose(equilibrium, table, atol=1e-5)
 
 
 @pytest.mark.parametrize("estimator", [None, ng.PartialCorrelation()], ids=str)

@@ -105,11 +105,12 @@ def test_partial_is_the_correlation_of_regression_residuals(equilibrium, ridge):
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_partial_through_the_items_is_the_same_and_suits_any_number_of_users(store, monkeypatch):
     table = np.random.default_rng(0).poisson(0.8, (USERS, 7)) * (np.arange(USERS) > 0)[:, None]
-    expected = upper(store(table), PartialCorrelation(ridge=0.3))
-    monkeypatch.setattr(baselines, "_BY_USERS_UP_TO", 0)
-    found = upper(store(table), PartialCorrelation(ridge=0.3))
-    np.testing.assert_allclose(found, expected, atol=1e-8)
     assert PartialCorrelation().cost((200_000, 100)).memory < 1e9
+    assert baselines._is_narrow(table.shape)
+    found = upper(store(table), PartialCorrelation(ridge=0.3))
+    monkeypatch.setattr(baselines, "_is_narrow", lambda shape: False)
+    expected = upper(store(table), PartialCorrelation(ridge=0.3))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

@@ -197,6 +197,17 @@ def test_a_full_tables_candidates_hold_each_users_nearest():
     assert wanted <= set(zip(i, j, strict=True)) and len(i) < 20 * 300
 
 
+@pytest.mark.parametrize("compared_up_to", [0, 1000])
+def test_under_a_negative_beta_the_candidates_are_opposed(monkeypatch, compared_up_to):
+    monkeypatch.setattr(candidates, "_ALL_COMPARED_UP_TO", compared_up_to)
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(150, 40))
+    table = np.r_[rows, random.normal(size=(150, 40)) / 2 - rows]
+    ties = ng.learn_ties(table, ng.Independent(beta=-0.7, candidates="on"))
+    i, j, _ = top_pairs(ties.fit, ties.users, 150)
+    assert np.sum(abs(i - j) == 150) >= 145
+
+
 def test_a_gpu_goes_by_its_own_memory(monkeypatch):
     monkeypatch.setenv("NETGAME_MEMORY_GB", "8")
     card = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 16e9})
@@ -220,7 +231,7 @@ def test_no_size_or_device_takes_a_game_from_the_audit(monkeypatch, platform, us
 
 def test_baselines_turn_to_candidates_only_when_very_large(reviews, monkeypatch):
     exact = ng.learn_ties(reviews, ng.AdamicAdar())
-    monkeypatch.setattr(candidates, "_EXACT_UP_TO", 599)
+    monkeypatch.setattr(candidates, "_EXACT_OPERATIONS", 100 * 599**2)
     ours = ng.learn_ties(reviews, ng.AdamicAdar())
     assert (exact.approximate, ours.approximate) == (False, True)
     i, j, scores = ours.fit.listed()
@@ -248,7 +259,7 @@ def test_the_command_says_when_it_is_approximate(netgame, table_file, monkeypatc
     assert netgame(*command, "--candidates", "off").code == 2
 
 
-@pytest.mark.parametrize("flags", ["--preset paper", "--beta -0.5", "--method glasso"])
+@pytest.mark.parametrize("flags", ["--preset paper", "--method glasso"])
 def test_settings_that_need_every_pair_are_refused(netgame, table_file, tmp_path, flags):
     outcome = netgame(
         "learn", table_file, "--out", "ties.csv", "--candidates", "on", *flags.split()

@@ -37,8 +37,9 @@ def platforms():
     keenness = rng.lognormal(2, 1.5, 400)[few.rows] * rng.lognormal(0, 1, len(few))
     plays = np.ceil(rng.lognormal(0, 1, 200)[few.columns] * keenness)
     return {
-        "friends follow each other": (DATED, "meetings"),
-        "the same, with stars": (replace(DATED, values=stars), "meetings"),
+        "friends follow each other": (DATED, "following"),
+        "the same, with stars": (replace(DATED, values=stars), "following"),
+        "the same, at once": (replace(DATED, times=DATED.times / 500), "meetings"),
         "users come and go": (visitors, "reviews"),
         "and repeat themselves": (visitors.take(np.r_[:size, : size // 2]), "logs"),
         "stars": (replace(untimed, values=stars), "ratings"),
@@ -96,6 +97,18 @@ def test_the_default_nears_the_best_method_on_all_pairs_and_on_candidates(table,
     assert (whole.approximate, some.approximate) == (False, True)
     assert right(whole, SITE.graph) >= 0.9 * best
     assert len(whole.top(300).merge(some.top(300), on=["user_a", "user_b"])) >= 285
+
+
+def test_where_strangers_share_many_rated_items_the_default_still_beats_the_simple_scores():
+    site = ng.simulate_platform(600, 150, reviews=12, tastes=7, times=True, seed=31)
+    stars = np.random.default_rng(0).choice([2.0, 3, 4, 4, 5, 5], len(site.records))
+    records = replace(site.records, values=stars)
+    found, by_days = (
+        ng.learn_ties(records).check(site.graph, 300),
+        ng.learn_ties(records, "same-days"),
+    )
+    assert found["best_simple"]["method"] == "same-days"
+    assert found["right"] >= found["best_simple"]["right"] == right(by_days, site.graph)
 
 
 @pytest.mark.parametrize("candidates", ["auto", "on"])

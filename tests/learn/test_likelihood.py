@@ -6,6 +6,7 @@ from scipy import integrate, optimize, stats
 from scipy.spatial.distance import squareform
 
 from netgame.learn.likelihood import Gaussian, Model, Ties
+from netgame.learn.pseudolikelihood import CandidateSample, Tuning
 
 MODELS = [Model(-1, False), Model(1, False, item_effects=True), Model(-0.3, True)]
 RANDOM = np.random.default_rng(0)
@@ -41,6 +42,30 @@ def test_the_gradients_are_the_losss_slopes(model):
     place = np.r_[WEIGHTS, np.log(OWN)]
     slopes = optimize.approx_fprime(place, lambda x: at(model, x[:15], np.exp(x[15:])).loss)
     np.testing.assert_allclose(np.concatenate(at(model).gradients()), slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_the_pseudolikelihood_is_that_of_each_user_given_the_others(model, monkeypatch):
+    monkeypatch.setattr("netgame.learn.pseudolikelihood.LEAST_VARIANCE", 0)
+    monkeypatch.setattr("netgame.learn.pseudolikelihood._BACKGROUND", 0)
+    pairs = np.array([0, 0, 1, 2, 3]), np.array([1, 3, 2, 3, 5])  # without a triangle
+    graph = np.zeros((6, 6))
+    graph[pairs] = graph[pairs[::-1]] = WEIGHTS[:5]
+    response = np.eye(6) - model.beta * graph
+    inner = np.diag(OWN) + model.homophilous * (np.diag(graph.sum(axis=1)) - graph)
+    benefits = response @ TABLE - (response @ TABLE).mean(axis=0)
+    table, precision = np.linalg.solve(response, benefits), response @ inner @ response
+    errors = precision @ table / precision.diagonal()[:, None]
+    density = stats.norm(scale=precision.diagonal()[:, None] ** -0.5).logpdf(errors)
+
+    def on_candidates(place):
+        sample = CandidateSample(TABLE / 40**0.5, 40, pairs, Tuning(0.5, 0.5, 1))
+        return sample.at(model, place[:5], np.exp(place[5:]))
+
+    found = on_candidates(place := np.r_[WEIGHTS[:5], np.log(OWN)])
+    assert found.loss == pytest.approx(-density.sum() / 40 - 3 * np.log(2 * np.pi))
+    slopes = optimize.approx_fprime(place, lambda x: on_candidates(x).loss)
+    np.testing.assert_allclose(np.concatenate(found.gradients()), slopes, atol=1e-4)
 
 
 @pytest.mark.parametrize("field", [-30.0, 0.0, 8.0, 40.0])
