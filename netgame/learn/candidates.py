@@ -38,9 +38,9 @@ from netgame.limits import BLOCK_CELLS, row_blocks
 from netgame.options import option, option_name
 
 CHOICES = ("auto", "on", "off")
-# Every pair of 20,000 users under one score, or of 6,300 under a sum of features, takes as long as
+# Every pair of 17,000 users under one score, or of 5,500 under a sum of features, takes as long as
 # the candidates of a table twice as large.
-_EXACT_OPERATIONS = 4e10
+_EXACT_OPERATIONS = 3e10
 _BYTES_PER_PAIR, _OPERATIONS_PER_PAIR, _BYTES_OF_BLOCKS = 240.0, 2000.0, 2e8
 
 _PAIRS_PER_USER = 50  # about the most that the three searches propose together, at an effort of 1

@@ -12,11 +12,11 @@ from netgame.data.table import Actions
 from netgame.learn.baselines import Correlation
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
+from netgame.learn.timed import DAY, HOURS
 from netgame.limits import row_blocks
 
 _PARTS, _LEAST_SHARE = 3, 0.1  # how many parts of a score are named, and how large they must be
 _USUAL_PAIRS = 2000
-_MEETING, _DAY = 7200.0, 86_400.0  # seconds
 
 
 def explain_pairs(
@@ -85,8 +85,8 @@ def _meetings(records: Records, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         pair, record = pair[order], record[order]
         item, time = records.columns[record], records.times[record]
         # Wherever the two met, a record of one is next to a record of the other.
-        met = (np.diff(pair) == 0) & (np.diff(item) == 0) & (np.diff(time) <= _MEETING)
+        met = (np.diff(pair) == 0) & (np.diff(item) == 0) & (np.diff(time) <= HOURS)
         met &= np.diff(records.rows[record]) != 0
-        distinct = np.unique(np.c_[pair, item, time // _DAY][:-1][met], axis=0)
+        distinct = np.unique(np.c_[pair, item, time // DAY][:-1][met], axis=0)
         counts[start:stop] = np.bincount(distinct[:, 0].astype(int), minlength=stop - start)
     return counts

@@ -27,7 +27,6 @@ from netgame.data.ranking import (
     graph_cells,
     top_pairs,
     united,
-    upper_rows,
 )
 from netgame.data.table import Actions
 from netgame.learn.candidates import CandidateScores, announce
@@ -36,7 +35,7 @@ from netgame.learn.estimator import Workspace
 from netgame.learn.features import FROM_TIMES, LABELS, OF_USERS, Features
 from netgame.learn.game_fit import LearnedGame
 from netgame.learn.kinds import Kind
-from netgame.learn.scores import PRECOMPUTED_UP_TO, Parts, contributions, sum_on_device
+from netgame.learn.scores import PRECOMPUTED_UP_TO, Parts, Rescaled, contributions, sum_on_device
 from netgame.limits import memory_budget, row_blocks
 
 SUBSTITUTES = "substitutes"  # the kind that only the sign of β chooses
@@ -185,10 +184,9 @@ def can_keep(users: int) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class TailShare:
+class TailShare(Rescaled):
     """−log of the share of pairs that score at least as high, interpolated between `knots`."""
 
-    scorer: Scorer
     knots: np.ndarray
     heights: np.ndarray
 
@@ -199,15 +197,6 @@ class TailShare:
         knots = np.unique(np.concatenate([scores[-_ranks(len(scores))] for scores, _ in ordered]))
         above = np.sum([n * (len(scores) - scores.searchsorted(knots)) for scores, n in ordered], 0)
         return cls(scorer, knots, np.log(above[0] / above))
-
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        return self.of(self.scorer.rows(start, stop))
-
-    def upper_rows(self, start: int, stop: int) -> np.ndarray:
-        return self.of(upper_rows(self.scorer, start, stop))
-
-    def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return self.of(self.scorer.pairs(i, j))
 
     def on(self, users: int, device: str) -> DeviceScores:
         return self.of(DeviceScores.of(self.scorer, users, device))

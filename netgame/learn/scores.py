@@ -256,12 +256,10 @@ class SparseScores:
 
 
 @dataclass(frozen=True, eq=False)
-class Saturated:
-    """asinh((score − centre) / unit): linear within a unit, logarithmic beyond it."""
+class Rescaled(ABC):
+    """Another scorer's scores on a new scale."""
 
     scorer: Scorer
-    unit: float
-    centre: float = 0.0
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         return self.of(self.scorer.rows(start, stop))
@@ -271,6 +269,18 @@ class Saturated:
 
     def pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return self.of(self.scorer.pairs(i, j))
+
+    @abstractmethod
+    def of(self, scores: np.ndarray) -> np.ndarray:
+        """These raw scores on that scale."""
+
+
+@dataclass(frozen=True, eq=False)
+class Saturated(Rescaled):
+    """asinh((score − centre) / unit): linear within a unit, logarithmic beyond it."""
+
+    unit: float
+    centre: float = 0.0
 
     def on(self, users: int, device: str) -> DeviceScores:
         raw = DeviceScores.of(self.scorer, users, device)
