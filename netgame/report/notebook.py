@@ -29,6 +29,10 @@ _ROWS, _MOST_ROWS, _CELL_LENGTH, _PIXELS_PER_INCH = 5, 12, 70, 80
 _MOST_DRAWN, _MOST_RANKED = 1000, 10_000  # users; showing a result must not be long work
 _CONFIDENTIAL = "Confidential: this is made from private data, and a saved notebook keeps it."
 _REPORT = "write_audit(audit, folder) writes a report that explains each method and figure."
+_KEY_TO_PAIRS = (  # the picture's own key is too small to read on a phone
+    "In the picture, determined pairs are red and known ones blue. The observer knows the benefits "
+    "of the users in P, and the ties among those in S."
+)
 _METRICS = {"precision": percent, "average_precision": score, "auc": score}
 
 
@@ -199,12 +203,13 @@ def _identification(found: "ng.Identification") -> View:
     state = "determined" if found.identifiable else "not fully determined"
     if found.identifiable and found.beta_status == "undetermined":
         state += " up to scale"
-    figure = None
+    figure, notes = None, []
     if len(found.users) <= _MOST_DRAWN:
         masks = found.has_benefits, found.in_subgraph
         figure = plot_pair_status(found.status_matrix(), found.users, *masks)
+        notes.append(_KEY_TO_PAIRS)
     table = pd.DataFrame(found.counts.items(), columns=["pairs", "count"])
-    notes = [] if found.identifiable else [found.theorems_summary()["caution"]]
+    notes += [] if found.identifiable else [found.theorems_summary()["caution"]]
     if (censored := found.censored) is not None:
         least = "at least " if censored.undecided else ""
         notes.append(
