@@ -304,7 +304,8 @@ class Auto:
         }
         if isinstance(found.sample, CandidateSample):
             listed = workspace.shape[0], *found.sample.pairs, logs
-            return LikelihoodFitOfCandidates(*listed, background=0.0, theta2=0.0, **outcome)
+            outcome |= {"background": 0.0, "theta2": 0.0, "homophilous": False}  # B = (I − βG)A
+            return LikelihoodFitOfCandidates(*listed, **outcome)
         log_weights = squareform(logs, checks=False)
         np.fill_diagonal(log_weights, -np.inf)
         return LikelihoodFitOfAll(log_weights=log_weights, best_benefits=_as_implied, **outcome)

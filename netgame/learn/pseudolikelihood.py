@@ -23,6 +23,7 @@ from netgame.learn.scores import pair_products, unit_rows
 
 _LEAST_CURVATURE = 1e-3
 _BACKGROUND, _LEAST_SCALE = 0.4, 0.2  # a user's weighted degree outside the candidates; variance
+_FLOAT32_UP_TO = 100.0  # times the usual variance; a wilder user would take all its digits
 _LENGTH_COST = 0.5  # at which the search gives each user 20 matches
 
 
@@ -57,7 +58,10 @@ def fit_large(
     tuning = _HOMOPHILOUS if model.homophilous else independent
     start = Posterior.start(model, CandidateSample(rows, sample.games, pairs, tuning))
     fit = replace(start, heaviest=tuning.heaviest * np.sqrt(sample.games)).fitted(progress)
-    return _on_every_pair(fit, sample) if every_pair else fit
+    try:
+        return _on_every_pair(fit, sample) if every_pair else fit
+    except LinAlgError:  # as when one user's actions dwarf everyone else's
+        return Posterior.start(model, sample).fitted(progress)
 
 
 def _on_every_pair(fit: Posterior, sample: Sample) -> Posterior:
@@ -66,7 +70,8 @@ def _on_every_pair(fit: Posterior, sample: Sample) -> Posterior:
     fields, precisions = np.zeros(count), np.full(count, np.median(ties.precisions))
     fields[places], precisions[places] = ties.fields, ties.precisions
     ties = replace(ties, fields=fields, precisions=precisions)
-    sample = replace(sample, precision=np.float32)
+    if sample.variances.max() < _FLOAT32_UP_TO:
+        sample = replace(sample, precision=np.float32)
     return replace(fit, sample=sample, ties=ties, heaviest=np.inf).stable().next_round()
 
 

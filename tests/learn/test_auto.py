@@ -87,6 +87,13 @@ def test_a_large_table_is_tested_on_a_group_and_fitted_on_candidates(
     np.testing.assert_allclose(equilibrium, table, atol=1e-5)
 
 
+def test_one_wild_user_does_not_stop_the_fit_of_a_large_table(monkeypatch):
+    monkeypatch.setattr(auto, "_GROUP", 10)
+    table, _ = played(0.7, "homophilous", users=60, games=60)
+    table[0] *= 1e5
+    assert len(ng.learn_ties(table).top(50).dropna()) == 50
+
+
 @pytest.mark.parametrize("estimator", [None, ng.PartialCorrelation()], ids=str)
 def test_the_stable_graph_is_the_true_one_and_its_false_ties_are_the_unsteady_ones(estimator):
     table, graph = played(0.7, games=200)
