@@ -128,7 +128,7 @@ class CalibratedFit:
         rows, columns = self.groups[start:stop], self.groups[first:]
         total = self.intercepts[:, columns][rows]
         for term, weights in zip(self.terms, np.moveaxis(self.weights, 2, 0), strict=True):
-            part = weights[:, columns][rows]
+            part = weights[rows][:, columns] if len(rows) < _GROUPS else weights[:, columns][rows]
             total += np.multiply(part, scores_of(term), out=part, dtype=np.float32)
         return np.asarray(total)
 

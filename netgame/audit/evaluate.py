@@ -7,6 +7,7 @@ where a pass over all pairs is cheap, and else comes from `shortlist.py` or `cor
 
 from collections.abc import Sequence
 from functools import partial
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,13 @@ from netgame.feedback import Progress
 from netgame.learn.candidates import CandidateScores
 from netgame.learn.estimator import Workspace
 from netgame.learn.features import Features
-from netgame.learn.kind_model import can_keep
 from netgame.learn.scores import PRECOMPUTED_UP_TO, ProductScorer, SparseScores, WeightedSum
+from netgame.limits import memory_budget
 
 EXACT_UP_TO, _IN_ANY_MEMORY = PRECOMPUTED_UP_TO, 1000  # users
+_EXACT_BYTES, _EXACT_BYTES_PER_PAIR = 0.65e9, 140.0  # at the peak, as `benchmarks.scale` gives it
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
-_SAMPLED_NON_TIES, _FEWEST_SAMPLED = 250_000, 50_000  # of a large table; else ten for each user
+_SAMPLED_NON_TIES, _FEWEST_SAMPLED = 250_000, 50_000  # of a large table; else five for each user
 _TOP_LIST, _LONGEST_TOP_LIST = 50_000, 5_000_000
 _LIKELY_PER_PLACE = 10  # candidates for one place in the top list
 _LEAST_STAND_INS = 1000
@@ -58,9 +60,10 @@ _ALL_PRODUCTS_UP_TO, _NARROW = 10_000, 128  # users; the columns of rows that ar
 def is_large(users: int) -> bool:
     """Whether so many users' pairs are sampled.
 
-    Counting every pair is the cheaper only while the features of all pairs can be kept.
+    Counting every pair is the cheaper only while the features of all pairs are kept in memory.
     """
-    return users > EXACT_UP_TO or (users > _IN_ANY_MEMORY and not can_keep(users))
+    has_room = _EXACT_BYTES + _EXACT_BYTES_PER_PAIR * comb(users, 2) <= memory_budget()
+    return users > EXACT_UP_TO or (users > _IN_ANY_MEMORY and not has_room)
 
 
 def scope_among(
@@ -74,7 +77,7 @@ def scope_among(
     """`Scope.among`, with as many sampled non-ties as a table of this size needs."""
     users, sampled = len(members), None
     if is_large(users):
-        sampled = min(_SAMPLED_NON_TIES, max(_FEWEST_SAMPLED, 10 * users))
+        sampled = min(_SAMPLED_NON_TIES, max(_FEWEST_SAMPLED, 5 * users))
     return Scope.among(truth, members, activity, guesses, seed, sampled, given)
 
 

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from netgame.audit.calibrated import CalibratedFit
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.graph import Graph
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, top_pairs
 from netgame.data.table import Actions
+from netgame.learn.scores import WeightedSum
 from netgame.limits import row_blocks
 
 _GUESSES_PER_USER = 10
 _LISTED = 10  # users and items, in the record
 _SAMPLED_USERS = 1000  # of a large table
+_SUMMED_PAIRS, _FEWEST_USERS = 10_000_000, 400  # in that sample, if a score adds up many features
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +83,10 @@ def sample_exposure(
     """
     random, order = np.random.default_rng(seed), canonical_order(truth.users)
     tied = order[np.diff(truth.weights.indptr)[order] > 0]
-    chosen = np.sort(random.permutation(tied)[:_SAMPLED_USERS])
+    count = _SAMPLED_USERS
+    if isinstance(whole, CalibratedFit | WeightedSum):
+        count = min(count, max(_FEWEST_USERS, _SUMMED_PAIRS // len(order)))
+    chosen = np.sort(random.permutation(tied)[:count])
     found = np.concatenate([_found(whole, truth, user, user + 1) for user in chosen.tolist()])
 
     def hits() -> Pairs:
