@@ -50,7 +50,7 @@ def made_up(users: int) -> Iterator[Figure]:
     yield from _findings(record)
 
 
-def against_exact(users: int = 6000) -> Iterator[Figure]:
+def against_exact(users: int = 5000) -> Iterator[Figure]:
     """The whole panel's precisions, sampled and with every search made over all pairs."""
     site = _site(users)
     every_pair = {

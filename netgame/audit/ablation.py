@@ -1,5 +1,6 @@
 """Column ablation: how much still leaks with each column removed, and with times rounded."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import takewhile
@@ -25,6 +26,7 @@ from netgame.learn.timed import SameMonths
 Touches = Callable[[Any], bool]  # whether a change can alter an estimator's scores
 
 _TASK = "Changing one column at a time"
+_COLLECTED_FROM = 1000  # users
 _CONTENDING, _UNHARMED = 0.5, 0.98  # of the best precision
 
 
@@ -47,6 +49,8 @@ def column_ablation(
             found = unharmed
         else:
             found = _rerun(attacker, workspace, tried, changed, touches, repeats)
+            if len(records.users) > _COLLECTED_FROM:
+                gc.collect()  # a workspace and its features refer to each other, and are large
         if found:
             rows.append(_row(column, change, found))
             is_unharmed = rows[-1]["precision"] >= _UNHARMED * max(precisions.values())

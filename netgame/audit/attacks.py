@@ -201,7 +201,10 @@ class Attacker:
 
     def workspace(self, table: Actions, records: Records | None) -> Workspace:
         device, progress = self.device, self.progress
-        return Workspace(table, records=records, device=device, progress=progress, is_shared=True)
+        made = Workspace(table, records=records, device=device, progress=progress, is_shared=True)
+        # Features that were dropped would be computed again, beside those that rankings still hold.
+        made.keeps_all = table.is_sparse and not self._has_core(made)
+        return made
 
     def _in_row_order(self, view: View) -> tuple[Workspace, dict[str, Any]] | None:
         """The records with their order as times, and the estimators for that, if it may tell."""

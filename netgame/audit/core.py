@@ -36,7 +36,8 @@ MOST_USERS, _FEWEST_USERS = 25_000, 6000
 _SIMPLE = (FromPresence, Correlation, Cosine, Spearman, SameHours, SameMonths)
 # What an audit takes, in bytes: at any size, for the whole table, and for the core.
 # They lie just above the peaks that `benchmarks.scale` and `benchmarks.large_audit` give.
-_AT_ANY_SIZE = 0.85e9
+_AT_ANY_SIZE = 0.9e9
+_FOR_A_SEARCH, _MOST_FOR_A_SEARCH = 350.0, 0.35e9  # for each record, until it works in blocks
 _FOR_AN_ENTRY, _FOR_A_USER, _FOR_A_DENSE_CELL = 230.0, 1500.0, 60.0
 _FOR_A_CORE_ENTRY, _FOR_A_CORE_USER = 700.0, 46_000.0
 
@@ -54,6 +55,7 @@ def core_room(workspace: Workspace) -> float:
     records = max(table.entries, len(workspace.records or ()))
     each = _FOR_AN_ENTRY if table.is_sparse else _FOR_A_DENSE_CELL
     whole = _AT_ANY_SIZE + each * records + _FOR_A_USER * users
+    whole += min(_FOR_A_SEARCH * records, _MOST_FOR_A_SEARCH)
     require_memory(
         whole + _core_bytes(table).mean() * min(users, _FEWEST_USERS),
         f"An audit of {users:,} users with {records:,} records",
@@ -73,7 +75,6 @@ class Core:
     def __init__(self, users: np.ndarray) -> None:
         self.users = np.sort(users)  # positions in the whole table
         self._first: tuple[Workspace, Workspace] | None = None  # the whole one, and the core's
-        self._latest: Workspace | None = None  # of another table, or a changed one
 
     @classmethod
     def chosen(cls, lists: Sequence[TopList], table: Actions, room: float) -> "Core":
@@ -147,13 +148,10 @@ class Core:
         )
         settings: dict[str, Any] = {"device": whole.device, "progress": whole.progress}
         workspace = Workspace(part, records=records, is_shared=True, **settings)
+        workspace.keeps_all = True
         if self._first is None:
             self._first = whole, workspace
-            return workspace
-        if self._latest is not None:
-            self._latest.clear()
-        self._latest = workspace
-        if self._first[0].actions is table:
+        elif self._first[0].actions is table:
             first = self._first[1]
             workspace.cached(Features.names, lambda: Features.of(first))
         return workspace

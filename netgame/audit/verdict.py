@@ -44,8 +44,13 @@ class Guesses:
 
     def __str__(self) -> str:
         real = "1 is a real tie" if round(self.real) == 1 else f"{self.real:,.0f} are real ties"
-        digits = 0 if self.by_chance >= 2 else decimals_for(self.by_chance, least=1)
-        return f"{self.guesses:,} best guesses, {real}; chance gives {self.by_chance:,.{digits}f}."
+        by_chance = expected_count(self.by_chance)
+        return f"{self.guesses:,} best guesses, {real}; chance gives {by_chance}."
+
+
+def expected_count(count: float) -> str:
+    """A mean number of right guesses. One below 2 keeps its fraction."""
+    return f"{count:,.{0 if count >= 2 else decimals_for(count, least=1)}f}"
 
 
 def decimals_for(number: float, least: int) -> int:

@@ -105,6 +105,7 @@ class Workspace:
         self.checkpoint = checkpoint  # a file in which a long fit saves its rounds
         self.is_shared = is_shared  # by several attackers, so that keeping the features pays
         self.progress = progress
+        self.keeps_all = False  # whether its owner has set memory aside for all that is cached
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
     @property
@@ -169,6 +170,8 @@ class Workspace:
         """`build()`, kept for the next caller. The least recently used go first."""
         if key not in self._cache:
             self._cache[key] = build()
+        if self.keeps_all:
+            return self._cache[key]
         self._cache.move_to_end(key)
         room = _CACHE_SHARE * memory_budget()
         while len(self._cache) > 1 and _size(tuple(self._cache.values()), set()) > room:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from netgame.audit.verdict import expected_count
 from netgame.feedback import one_line
 
 Record = Mapping[str, Any]
@@ -15,7 +16,7 @@ def further_findings(audit: Record) -> Iterator[str]:
         right, by_chance = (one["precision"] * guesses for one in (informed, informed["chance"]))
         yield (
             f"Knowing {known_ties(audit)}, an attacker gets {right:,.0f} of {guesses:,} guesses "
-            f"about the others right; chance gives {by_chance:,.0f}."
+            f"about the others right; chance gives {expected_count(by_chance)}."
         )
     if alone := audit.get("known_ties_alone"):
         yield f"From those ties alone, {alone['precision']:.1%} of the guesses are right."

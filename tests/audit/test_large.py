@@ -217,5 +217,5 @@ def test_a_large_audit_finds_the_leak_and_says_what_it_left_out(caplog, monkeypa
 def test_pairs_are_sampled_once_their_features_cannot_be_kept(monkeypatch):
     monkeypatch.setenv("NETGAME_MEMORY_GB", "8")
     assert [large.is_large(users) for users in (4000, 4001)] == [False, True]
-    monkeypatch.setenv("NETGAME_MEMORY_GB", "1")
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "1.5")
     assert [large.is_large(users) for users in (2000, 3000)] == [False, True]
