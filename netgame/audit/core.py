@@ -35,9 +35,9 @@ from netgame.limits import memory_budget, require_memory
 MOST_USERS, _FEWEST_USERS = 25_000, 6000
 _SIMPLE = (FromPresence, Correlation, Cosine, Spearman, SameHours, SameMonths)
 # What an audit takes, in bytes: at any size, for the whole table, and for the core.
-# They lie just above the peaks that `benchmarks.scale` and `benchmarks.large_audit` give.
+# They lie above the peaks that `benchmarks.scale` and `benchmarks.large_audit` give.
 _AT_ANY_SIZE = 0.9e9
-_FOR_A_SEARCH, _MOST_FOR_A_SEARCH = 350.0, 0.35e9  # for each record, until it works in blocks
+_FOR_A_SEARCH, _MOST_FOR_A_SEARCH = 150.0, 0.15e9  # for each record, until it works in blocks
 _FOR_AN_ENTRY, _FOR_A_USER, _FOR_A_DENSE_CELL = 230.0, 1500.0, 60.0
 _FOR_A_CORE_ENTRY, _FOR_A_CORE_USER = 700.0, 46_000.0
 

@@ -47,7 +47,7 @@ from netgame.learn.scores import PRECOMPUTED_UP_TO, ProductScorer, SparseScores,
 from netgame.limits import memory_budget
 
 EXACT_UP_TO, _IN_ANY_MEMORY = PRECOMPUTED_UP_TO, 1000  # users
-_EXACT_BYTES, _EXACT_BYTES_PER_PAIR = 0.65e9, 260.0  # just above the measured peaks
+_EXACT_BYTES, _EXACT_BYTES_PER_PAIR = 0.65e9, 200.0  # just above the measured peaks
 _EXACT_NON_TIES = 20_000  # the highest, which resampling keeps one by one
 _SAMPLED_NON_TIES, _FEWEST_SAMPLED = 250_000, 50_000  # of a large table; else five for each user
 _TOP_LIST, _LONGEST_TOP_LIST = 50_000, 5_000_000

@@ -153,7 +153,7 @@ def test_little_memory_shrinks_the_core_and_too_little_is_refused(site, monkeypa
     settings = {"estimators": ["haunts"], "known": 0, "explain": False, "resamples": 20}
     monkeypatch.setenv("NETGAME_MEMORY_GB", "2")
     assert 50 < ng.audit_ties(site.actions, site.graph, **settings).large["core_users"] < 200
-    monkeypatch.setenv("NETGAME_MEMORY_GB", "0.9")
+    monkeypatch.setenv("NETGAME_MEMORY_GB", "1")
     with pytest.raises(TooLargeError, match="An audit of 400 users with 6,000 records needs"):
         ng.audit_ties(site.actions, site.graph, **settings)
 
