@@ -483,7 +483,7 @@ def _describe_choice(choice: dict[str, Any], users: int) -> list[str]:
         f"Benefits: {choice['benefits']} ({_how_sure(choice['benefits_margin'])}).",
     ]
     if choice["users_tested"] < users:
-        lines.append(f"Both were tested on a group of {choice['users_tested']:,} of the users.")
+        lines.append(f"The models were compared on {choice['users_tested']:,} of the users.")
     if choice["factors"]:
         lines.append(
             "A few shared tastes explain this table better than any network, so it cannot confirm "
@@ -504,9 +504,11 @@ def _describe_choice(choice: dict[str, Any], users: int) -> list[str]:
     return lines
 
 
-def _how_sure(margin: float) -> str:
+def _how_sure(margin: float | None) -> str:
     from netgame.learn.game_fit import SURE_FROM
 
+    if margin is None:
+        return "a guess, which a group of the users cannot confirm"
     if margin < 0:
         return f"not supported: {-margin:.1f} standard errors behind the best alternative"
     word = "sure" if margin >= SURE_FROM else "likely" if margin >= _LIKELY_FROM else "unsure"

@@ -43,6 +43,9 @@ _MODELS = (
 # Item effects can pass for complements. They are believed only where they add this much, in nats.
 _ITEM_EFFECTS_COST = 5.0
 _NETWORK_FROM = 3.0  # nats
+_LEAD_FROM = 5.0  # standard errors; heavy-tailed noise reached 4
+_EVEN_UP_TO = 0.04  # homophily gives more on a random graph, unless users have dozens of ties
+_HANDICAP = 0.8  # nats; what homophily loses on each user of a group that holds none of their ties
 _MOST_FACTORS = 10
 SIGNS = {"complements": 1.0, "substitutes": -1.0}
 _FEWEST_USERS, _FEWEST_GAMES, _LEAST_PRESENT = 5, 8, 0.25
@@ -139,17 +142,19 @@ class Auto:
             if homophilous is None:  # homophily and substitutes would cancel
                 homophilous = self.sign != "substitutes"
             return self._by_descent(workspace, self._sign or 1.0, homophilous, untested=untested)
-        models = ModelComparison(tested, workspace.progress)
-        # Shared tastes can mimic substitutes, and users of like tastes are likelier ties.
-        best = models.best(self._sign or (1.0 if models.has_factors else None), homophilous)
-        by_descent = self._needs_descent(workspace)
+        models = ModelComparison(tested, workspace.progress, None if tested is sample else sample)
+        by_descent, sign = self._needs_descent(workspace), self._sign or models.evident_sign
         if not models.has_network and (by_descent or users > _LIKELIHOOD_UP_TO):
-            best = models.best(self._sign or 1.0, homophilous is not False)  # as good a guess
+            sign = sign or 1.0  # as good a guess
+            homophilous = models.likely_benefits(sign) if homophilous is None else homophilous
+        elif homophilous is None and sign != -1 and models.hides_homophily:
+            sign, homophilous = 1.0, True
+        best = models.best(sign, homophilous)
         if not by_descent:
             whole = best if tested is sample else self._fitted(workspace, best.model, sample)
             return self._as_game(workspace, whole, models.findings(best))
-        if best.model.homophilous and models.findings(best)["sign_margin"] < 0:
-            # Homophily alone explains it best. With a negative β the descent would list opposites.
+        if best.model.homophilous and (models.findings(best).get("sign_margin") or 0) <= 0:
+            # Homophily alone may explain it. With a negative β the descent would list opposites.
             best = models.best(self._sign or 1.0, True)
         sign, findings = float(np.sign(best.model.beta)), models.findings(best)
         return self._by_descent(workspace, sign, best.model.homophilous, **findings)
@@ -316,7 +321,8 @@ class Choice:
     """The sign and the benefit model that `Auto` used, and how sure the table makes them.
 
     A margin is the lead in log-evidence over the best model without that property, in standard
-    errors over the games. It is negative where a setting overrode the table, and None if untested.
+    errors over the games. It is negative where a setting overrode the table, and None if untested,
+    or if the group of users that was tested cannot confirm the property.
     """
 
     method: str
@@ -360,10 +366,15 @@ class LikelihoodFitOfCandidates(LikelihoodFit, CandidateFit):
 
 
 class ModelComparison:
-    """Every model, fitted to one sample, and which has the most evidence."""
+    """Every model, fitted to one sample, and which has the most evidence.
 
-    def __init__(self, sample: Sample, progress: Progress) -> None:
-        self._sample, self._fits = sample, []
+    The sample may be a group of the users of a `whole` table. It then holds few of their ties, and
+    friends outside it add to each user's variance, which under homophily passes for independent
+    benefits or for substitutes. So a group confirms neither, and the whole table has its say.
+    """
+
+    def __init__(self, sample: Sample, progress: Progress, whole: Sample | None = None) -> None:
+        self._sample, self._whole, self._fits = sample, whole, []
         for done, model in enumerate(_MODELS, 1):
             self._fits.append(fit_model(model, sample))
             progress("Comparing models", done, len(_MODELS))
@@ -372,6 +383,36 @@ class ModelComparison:
         by_network = self.best(None, None).evidence
         self.has_network = bool(by_network > max(apart, with_levels, by_tastes) + _NETWORK_FROM)
         self.has_factors = bool(by_tastes > max(apart, with_levels, by_network) + _NETWORK_FROM)
+        self._without_network = apart
+        lead = 0.0 if whole is None or self.has_factors else whole.alike_over_opposed()
+        self._lead = lead if abs(lead) >= _LEAD_FROM else 0.0
+
+    @property
+    def evident_sign(self) -> float | None:
+        """The sign to use whatever the models' evidence says, if there is one."""
+        if self.has_factors:  # they mimic substitutes, and users of like tastes are likelier ties
+            return 1.0
+        if self._lead < 0 or (self._lead and not self.has_network):
+            return float(np.sign(self._lead))
+        return None
+
+    def likely_benefits(self, sign: float) -> bool:
+        """Whether to assume homophily where the sample shows no network."""
+        return self._whole is None or (sign > 0 and self._may_be_homophilous)
+
+    @property
+    def hides_homophily(self) -> bool:
+        """Whether independent complements lead by no more than the missing friends explain."""
+        best, rival = self.best(None, None), self.best(1.0, True)
+        if best.model.homophilous or best.model.beta < 0 or not self._may_be_homophilous:
+            return False
+        gain, users = best.evidence - self._without_network, len(self._sample.values)
+        return bool(best.evidence - rival.evidence < min(gain / 2, _HANDICAP * users))
+
+    @property
+    def _may_be_homophilous(self) -> bool:
+        """Under homophily a user's variance falls with their ties, so the variances differ."""
+        return self._whole is not None and self._whole.unevenness > _EVEN_UP_TO
 
     def best(self, sign: float | None, homophilous: bool | None) -> Posterior:
         """The likeliest game with this sign and these benefits; None allows either."""
@@ -388,13 +429,28 @@ class ModelComparison:
         own = chosen.model
         other_sign = self._best(lambda model: model.beta * own.beta <= 0)
         other_benefits = self._best(lambda model: model.homophilous != own.homophilous)
+        rivals = {"sign_margin": other_sign, "benefits_margin": other_benefits}
+        margins = {name: self._margin(chosen, rival) for name, rival in rivals.items()}
         return {
-            "network": self.has_network,
+            "network": self.has_network or bool(self._lead),
             "factors": self.has_factors,
-            "sign_margin": self._margin(chosen, other_sign),
-            "benefits_margin": self._margin(chosen, other_benefits),
             "users_tested": len(self._sample.values),
-        }
+        } | (margins if self._whole is None else self._confirmed(own, **margins))
+
+    def _confirmed(
+        self, model: Model, sign_margin: float, benefits_margin: float
+    ) -> dict[str, float | None]:
+        """Those of a group's margins that hold for the whole table."""
+        is_fair = model.beta > 0 and (model.homophilous or not self._may_be_homophilous)
+        sign: float | None
+        if self._lead < 0:  # only substitutes make users opposed
+            sign = float(np.sign(model.beta) * self._lead)
+        elif self.hides_homophily and model.beta > 0:
+            return {}
+        else:
+            sign = sign_margin if self.has_network and (is_fair or sign_margin < 0) else None
+        is_told = self.has_network and (model.homophilous or benefits_margin < 0)
+        return {"sign_margin": sign, "benefits_margin": benefits_margin if is_told else None}
 
     def _best(self, allowed: Callable[[Model], bool]) -> Posterior:
         return max((fit for fit in self._fits if allowed(fit.model)), key=_penalised_evidence)

@@ -100,7 +100,7 @@ def _calibration(fit: Any, workspace: Workspace) -> tuple[Probabilities | None, 
             "On a full table only the default gives them, at its usual settings and for up to "
             "1,000 users."
         )
-    if not choice.sure or choice.benefits_margin < 0:
+    if not choice.sure or (choice.benefits_margin or 0) < 0:
         return None, "The table does not clearly show a network of this kind."
     if (choice.benefits, choice.sign) == ("homophilous", "substitutes"):
         return None, "Under homophily with substitutes even the surest pairs can be false."

@@ -28,11 +28,13 @@ from scipy.spatial.distance import squareform
 from scipy.special import erfcx, expit, log_expit, logit
 
 from netgame.feedback import Progress, no_progress
+from netgame.limits import row_blocks
 
 # The sample.
 _CHANCE = 2.0  # a variance within this factor of what chance gives is left in the table
 _CENTRED = 0.005  # of what chance gives the spread of the games' means
 _FLAT = 1e-9  # a spread this small, relative to the values, is rounding
+_MOST_ASKED = 4000  # users whose matches are looked for
 LEAST_VARIANCE = 1e-3  # keeps constant and identical users from having infinite likelihood
 
 # The likelihood.
@@ -424,9 +426,14 @@ class Sample:
         np.fill_diagonal(covariance, covariance.diagonal() + LEAST_VARIANCE)
         return np.asarray(covariance)
 
-    @property
+    @cached_property
     def variances(self) -> np.ndarray:
-        return self.covariance.diagonal()
+        return np.asarray(np.vecdot(self.values, self.values) / self.games + LEAST_VARIANCE)
+
+    @property
+    def unevenness(self) -> float:
+        """The variance of the users' log-variances, beyond what chance gives."""
+        return float(np.log(self.variances).var() - 2 / self.games)
 
     @property
     def pair_count(self) -> int:
@@ -441,14 +448,41 @@ class Sample:
         Half of the games pick them, each the most correlated with those picked before, of either
         sign. The other half is returned, since chance correlations would look like a network.
         """
-        picking = self.values[:, ::2] - self.values[:, ::2].mean(axis=1, keepdims=True)
-        picking /= np.maximum(np.linalg.norm(picking, axis=1, keepdims=True), _FLAT)
+        picking = _standardised(self.values[:, ::2])
         closeness, members = np.zeros(len(picking)), [int(np.argmax(self.values.var(axis=1)))]
         while len(members) < size:
             closeness += (picking @ picking[members[-1]]) ** 4
             closeness[members[-1]] = -np.inf
             members.append(int(np.argmax(closeness)))
         return Sample.of(self.values[members, 1::2])
+
+    def alike_over_opposed(self) -> float:
+        """By how many standard errors users' most alike matches outweigh their most opposed ones.
+
+        Half of the games pick the matches and the other half weigh them, so chance gives about 0,
+        as do tastes that divide the users. Ties too weak to show in a group add up here.
+        """
+        trust = 1 / np.maximum(self.variances, 1)  # a wild user would set the levels
+        values = self.values - np.average(self.values, axis=0, weights=trust)
+        picking, weighing = (_standardised(values[:, half::2]) for half in (0, 1))
+        picking, (users, games) = picking.astype(np.float32), weighing.shape
+        asked = np.argsort(-values.var(axis=1))[:_MOST_ASKED]
+        typical, leads = weighing.mean(axis=0), np.zeros(games)
+        for start, stop in row_blocks(len(asked), users):
+            own = asked[start:stop]
+            products = picking[own] @ picking.T
+            products[np.arange(len(own)), own] = 0
+            matches = weighing[products.argmax(axis=1)] + weighing[products.argmin(axis=1)]
+            anyone = (users * typical - weighing[own]) / (users - 1)
+            leads += (weighing[own] * (matches - 2 * anyone)).sum(axis=0)
+        by_chance = np.sqrt(2 * len(asked) / games)  # few games could understate the error
+        return float(leads.sum() / max(leads.std(ddof=1) * np.sqrt(games), by_chance))
+
+
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    """Rows whose inner products are the correlations."""
+    rows = rows - rows.mean(axis=1, keepdims=True)
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), _FLAT))
 
 
 def _variance_of_log_spread(values: np.ndarray) -> float:

@@ -87,6 +87,22 @@ def test_a_large_table_is_tested_on_a_group_and_fitted_on_candidates(
     np.testing.assert_allclose(equilibrium, table, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("rho", "benefits", "sure"),
+    [(-0.8, "independent", True), (0.8, "homophilous", False), (0.05, "homophilous", False)],
+)
+def test_a_group_that_holds_few_ties_does_not_mislead(monkeypatch, rho, benefits, sure):
+    monkeypatch.setattr(auto, "_GROUP", 20)
+    monkeypatch.setattr(auto, "_LIKELIHOOD_UP_TO", 100)
+    table, graph = played(rho, benefits, users=400, games=80)
+    ties = ng.learn_ties(table)
+    choice = ties.fit.choice
+    assert (choice.benefits, choice.network) == (benefits, True)
+    assert benefits == "homophilous" or choice.benefits_margin is None
+    assert (choice.sign == "substitutes" and choice.sure) == sure
+    assert ties.check(graph, 100)["precision"] > 0.85
+
+
 def test_one_wild_user_does_not_stop_the_fit_of_a_large_table(monkeypatch):
     monkeypatch.setattr(auto, "_GROUP", 10)
     table, _ = played(0.7, "homophilous", users=60, games=60)
