@@ -261,7 +261,7 @@ def _scores(table: ng.Actions) -> Job:
         CalibratedFit((total,), np.zeros(_USERS, int), *models, lambda: i).on(_USERS, "cpu")
 
     users = min(device_scores._MOST_USERS, _largest(lambda n: device_scores.BYTES_PER_CELL * n**2))
-    sizes = _table_sizes(users) | {_TOP: users**2 // 2, _LISTED: 4**11, _NARROW: users}
+    sizes = _table_sizes(users) | {_LISTED: 4**13, _NARROW: users}
     sizes |= {size: size for size in (_KNOTS, 2 * _KNOTS, _TABLE_STEPS + 1)}
     guard = device_scores.BYTES_PER_CELL * users**2
     return Job(f"Features and top lists, {users:,} users", run, sizes, guard)

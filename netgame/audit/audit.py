@@ -93,7 +93,7 @@ def audit_ties(
         costs: The price of an attack; by default `AttackCosts()`.
         resamples: How many bootstrap samples make an interval; at least 20.
         seed: Seed of the random choices.
-        device: "cpu", "gpu", or "auto", which prefers a GPU.
+        device: "cpu", "gpu", or "auto", which takes a GPU for a large table.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 

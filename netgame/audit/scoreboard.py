@@ -26,7 +26,7 @@ from netgame.data.ranking import Scorer, TopList
 from netgame.data.table import Actions
 from netgame.errors import InputError
 from netgame.feedback import Progress, log, no_progress
-from netgame.learn.estimator import Workspace
+from netgame.learn.estimator import Workspace, device_for_table
 
 _INFORMED = "Auditing with some ties known"
 
@@ -46,7 +46,7 @@ class Scoreboard:
         progress: Progress,
         device: str = "cpu",
     ) -> None:
-        self.everyone, self._device = everyone, device
+        self.everyone, self._device = everyone, device_for_table(device, len(everyone.members))
         self.held_out = held_out if held_out and held_out.is_scorable else None
         self._scopes = [everyone] if self.held_out is None else [everyone, self.held_out]
         self._resamples, self.seed, self._progress = resamples, seed, progress

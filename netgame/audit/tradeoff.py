@@ -129,7 +129,7 @@ def find_tradeoff(
             that is less.
         costs: The price of an attack; by default `AttackCosts()`.
         seed: Fixes the audits, but never the noise.
-        device: "cpu", "gpu", or "auto", which prefers a GPU.
+        device: "cpu", "gpu", or "auto", which takes a GPU for a large table.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 

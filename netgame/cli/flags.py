@@ -26,11 +26,12 @@ ActionsFile = Annotated[
 TruthFile = Annotated[Path, typer.Option(metavar="GRAPH", help="The true ties.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Device = Annotated[
-    Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute; auto prefers a GPU.")
+    Literal["auto", "cpu", "gpu"],
+    typer.Option(help="Where to compute; auto takes a GPU for large jobs."),
 ]
 MeshDevice = Annotated[
     Literal["auto", "cpu", "gpu", "mesh"],
-    typer.Option(help="Where to compute; auto prefers a GPU, and mesh splits over all devices."),
+    typer.Option(help="Where to compute; auto takes a GPU for large jobs, and mesh all devices."),
 ]
 Seed = Annotated[int, typer.Option(help="Seed of the random choices.")]
 Transform = Annotated[

@@ -12,7 +12,7 @@ import numpy as np
 
 from netgame.data.ranking import OrderedList, Pairs, Scorer, TopList
 from netgame.device.devices import computing_on, find_device, has_room, is_one_accelerator, place
-from netgame.device.linear_algebra import padded, row_products
+from netgame.device.linear_algebra import padded, roomy, row_products
 
 _MOST_USERS = 20_000
 BYTES_PER_CELL = 64  # the scores, and the copies that sorting takes
@@ -89,11 +89,13 @@ class DeviceScores:
         order = np.argsort(top.rank) if isinstance(top, OrderedList) else np.arange(users)
         with computing_on(self.device):
             wanted = self._wanted(top.members, without)
-            found = _highest(wanted, place(order, self.device, int), min(top.length + 1, users**2))
-            scores, cells, at_last = jax.device_get(found)
-        i, j = np.divmod(cells[scores > -np.inf], users)
-        top.add_pairs(order[i], order[j], scores[scores > -np.inf])
-        if -np.inf < top.threshold == scores[-1]:
+            count = min(top.length + 1, users**2)
+            places = place(order, self.device, int), place(count, self.device, int)
+            scores, cells, last, at_last = jax.device_get(_highest(wanted, *places, roomy(count)))
+        is_listed = (scores > -np.inf) & (np.arange(len(scores)) < count)
+        i, j = np.divmod(cells[is_listed], users)
+        top.add_pairs(order[i], order[j], scores[is_listed])
+        if -np.inf < top.threshold == last:
             top.at_threshold = int(at_last)
 
     def count_against(self, levels: np.ndarray, members: np.ndarray, without: Pairs) -> np.ndarray:
@@ -139,7 +141,9 @@ def _from_upper(scores: jax.Array) -> jax.Array:
 
 @partial(jax.jit, static_argnames="users")
 def _scattered(pairs: jax.Array, scores: jax.Array, others: jax.Array, users: int) -> jax.Array:
-    return _from_upper(jnp.full((users, users), others).at[pairs[0], pairs[1]].set(scores))
+    return _from_upper(
+        jnp.full((users, users), others, np.float64).at[pairs[0], pairs[1]].set(scores)
+    )
 
 
 @partial(jax.jit, static_argnames="decimals")
@@ -183,12 +187,22 @@ def _upper(scores: jax.Array) -> jax.Array:
     return jnp.where(jnp.tri(len(scores), dtype=bool), -jnp.inf, scores).ravel()
 
 
-@partial(jax.jit, static_argnames="count")
-def _highest(scores: jax.Array, order: jax.Array, count: int) -> tuple[jax.Array, ...]:
-    """The best scores with their cells, equal ones in `order`; and how many equal the last."""
+@partial(jax.jit, static_argnames="room")
+def _highest(
+    scores: jax.Array, order: jax.Array, count: jax.Array, room: int
+) -> tuple[jax.Array, ...]:
+    """The `count` best scores and their cells, then padding; the last score and how many equal it.
+
+    Equal ones are taken in `order`. `top_k` would do, but takes seconds to compile for each count.
+    """
     flat = _upper(scores[order][:, order])
-    best, cells = jax.lax.top_k(flat, count)
-    return best, cells, jnp.sum(flat == best[-1])
+    last = jnp.sort(flat)[-count]
+    is_above, is_level = flat > last, flat == last
+    is_kept = is_above | (is_level & (is_level.cumsum(dtype=np.int32) <= count - is_above.sum()))
+    cells = jnp.searchsorted(
+        is_kept.cumsum(dtype=np.int32), jnp.arange(1, room + 1, dtype=np.int32)
+    )
+    return flat[cells], cells, last, is_level.sum()
 
 
 @jax.jit

@@ -8,6 +8,8 @@ from scipy import linalg
 
 from netgame.errors import TooLargeError
 
+_GPU_PAYS_ABOVE = 5e10  # the longer side times the square of the shorter
+
 
 def qr(matrix: np.ndarray, device: str, *, with_q: bool) -> tuple[np.ndarray | None, np.ndarray]:
     """(Q if it is asked for, R) of a tall matrix, which it may overwrite."""
@@ -46,9 +48,10 @@ def _on_gpu(device: str, name: str, matrix: np.ndarray, **options: Any) -> Any:
     """The result of `jax.numpy.linalg`'s function `name`, on the host. None if no GPU has room."""
     import jax
 
-    from netgame.device.devices import computing_on, has_room, is_one_accelerator, place
+    from netgame.device.devices import computing_on, device_for, has_room, is_one_accelerator, place
 
     rows, columns = matrix.shape
+    device = device_for(device, is_large=rows * columns * min(rows, columns) > _GPU_PAYS_ABOVE)
     needed = device_bytes(rows, columns, full_matrices=options.get("full_matrices", False))
     if not (is_one_accelerator(device) and has_room(device, needed)):
         return None

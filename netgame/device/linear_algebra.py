@@ -72,17 +72,17 @@ def pair_sums(
     """For each column c of `copies`, each group's total of weight × cᵢcⱼ over its pairs (i, j)."""
     listed = padded(np.array([groups, *pairs], np.int32)), padded(weights), copies
     with computing_on(device):
-        found = _pair_sums(*jax.device_put(listed, find_device(device)), _roomy(count))
+        found = _pair_sums(*jax.device_put(listed, find_device(device)), _power_of_two(count))
     return np.asarray(jax.device_get(found))[:, :count]
 
 
 def padded(array: np.ndarray) -> np.ndarray:
     """With zeros added along the last axis, so that few lengths are ever compiled."""
     length = array.shape[-1]
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, _roomy(length) - length)])
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, roomy(length) - length)])
 
 
-def _roomy(length: int) -> int:
+def roomy(length: int) -> int:
     """The next power of four above it, and at least 1,024."""
     return 4 ** -(-max(length, 1023).bit_length() // 2)
 

@@ -11,6 +11,7 @@ import numpy as np
 from netgame.data.table import Actions
 from netgame.device.devices import (
     computing_on,
+    device_for,
     device_room,
     find_device,
     has_room,
@@ -29,6 +30,7 @@ from netgame.options import option
 SOLVERS = ("auto", "dense", "sparse")
 _PROMISED_RESIDUAL = 1e-10
 _USELESS_RESIDUAL = 1e-4
+_GPU_PAYS_ABOVE, _USUAL_RADIUS = 1e12, 0.8  # operations, at this ρ(βG)
 _SURELY_STABLE = 1 - 1e-9
 _CACHE_LINE = 16  # float32 values
 
@@ -85,6 +87,11 @@ def solve_game(
     _check_settings(game, solver, device)
     if game.row_normalised and not game.directed:
         return _solve_row_normalised(game, solver, device, progress)
+    dense_work, sparse_work = _work(game, _USUAL_RADIUS)
+    least_work = {"dense": dense_work, "sparse": sparse_work}.get(
+        solver, min(dense_work, sparse_work)
+    )
+    device = device_for(device, is_large=least_work > _GPU_PAYS_ABOVE)
     is_for_cpu = game.directed or game.non_negative
     if is_one_accelerator(device) and not has_room(device, _on_device(game, "sparse")):
         log.info("The game's ties do not fit on the GPU, so the CPU solves it.")
@@ -162,15 +169,20 @@ def _on_device(game: QuadraticGame, solver: str) -> float:
     return device_bytes(solver, len(game.graph.users), game.graph.weights.nnz, 1)
 
 
-def _cheaper_solver(game: QuadraticGame, radius: float, device: str) -> str:
+def _work(game: QuadraticGame, radius: float) -> tuple[float, float]:
+    """What the dense and the sparse solver cost, both in the dense one's operations."""
     users, games = game.benefits.shape
-    if _memory(game, "dense") > memory_budget() or not has_room(device, _on_device(game, "dense")):
-        return "sparse"
     condition = (1 + radius) / (1 - radius)
     steps = min(users, 16 * math.sqrt(condition))
     sparse_work = steps * games * (2 * game.graph.weights.nnz + 12 * users)
-    dense_work = users**3 / 3 + 4 * users**2 * games
-    return "dense" if dense_work < solvers.DENSE_ADVANTAGE * sparse_work else "sparse"
+    return users**3 / 3 + 4 * users**2 * games, solvers.DENSE_ADVANTAGE * sparse_work
+
+
+def _cheaper_solver(game: QuadraticGame, radius: float, device: str) -> str:
+    if _memory(game, "dense") > memory_budget() or not has_room(device, _on_device(game, "dense")):
+        return "sparse"
+    dense_work, sparse_work = _work(game, radius)
+    return "dense" if dense_work < sparse_work else "sparse"
 
 
 def _block_solver(

@@ -69,7 +69,7 @@ def recover_weights(
         noise: As in `identify_ties`.
         card: As in `identify_ties`.
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
-        device: "cpu", "gpu", or "auto", which prefers a GPU.
+        device: "cpu", "gpu", or "auto", which takes a GPU for a large table.
         progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:

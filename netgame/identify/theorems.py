@@ -96,7 +96,7 @@ def identify_ties(
         unknown_beta: The observer does not know β. The weights inside S are then taken to be
             generic.
         transform: "none", "log" for log(A + 1e-3), or "log1p". It is applied to the values first.
-        device: "cpu", "gpu", or "auto", which prefers a GPU.
+        device: "cpu", "gpu", or "auto", which takes a GPU for a large table.
 
     Returns:
         The verdict, and each pair's status.

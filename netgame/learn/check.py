@@ -69,7 +69,8 @@ def check_list(
 
     with quietly():
         records = given_log(logged)
-        workspace = Workspace(table, records=records if isinstance(records, Records) else None)
+        logged = records if isinstance(records, Records) else None
+        workspace = Workspace(table, records=logged, device="cpu")
         simple = [{"method": name} | of_simple(one) for name, one in _simple_scores(workspace)]
     ends = (ties.users.get_indexer(listed[end]) for end in ("user_a", "user_b"))
     best = max(simple, key=lambda one: one["right"])

@@ -201,8 +201,7 @@ def _column_views(workspace: Workspace) -> list[Workspace]:
         counts = sparse.csr_array(
             (np.ones(len(filled)), (filled.rows, filled.columns)), (len(filled.users), len(items))
         )
-        return Workspace(
-            Actions(counts, records.users), records=filled, progress=workspace.progress
-        )
+        table, device = Actions(counts, records.users), workspace.device
+        return Workspace(table, records=filled, device=device, progress=workspace.progress)
 
     return [workspace.cached(("view", name), partial(view, name)) for name in records.extra]

@@ -18,7 +18,7 @@ from netgame.data.arrays import with_data
 from netgame.data.ranking import RankedTies, Scorer
 from netgame.data.records import Records
 from netgame.data.table import Actions
-from netgame.device.devices import require_room
+from netgame.device.devices import device_for, require_room
 from netgame.errors import InputError
 from netgame.feedback import Progress, no_progress
 from netgame.learn.registry import method_option
@@ -27,6 +27,7 @@ from netgame.limits import BLOCK_CELLS, memory_budget
 from netgame.options import option
 
 _CACHE_SHARE = 0.1  # of the memory budget
+_GPU_PAYS_ABOVE = 4000  # users
 _Cached = TypeVar("_Cached")
 
 
@@ -101,7 +102,7 @@ class Workspace:
                 "The records and the table differ in their ids. Merge one from the other."
             )
         self.actions, self.records = actions, records
-        self.device = device
+        self.device = device_for_table(device, actions.shape[0])
         self.checkpoint = checkpoint  # a file in which a long fit saves its rounds
         self.is_shared = is_shared  # by several attackers, so that keeping the features pays
         self.progress = progress
@@ -188,6 +189,11 @@ class Workspace:
             cells = self.actions.to_scipy()
             return with_data(cells, np.ones(cells.nnz))
         return (values != self.actions.fill).astype(np.float32)
+
+
+def device_for_table(device: str, users: int) -> str:
+    """Where the work on a table of so many users is done."""
+    return device_for(device, is_large=users > _GPU_PAYS_ABOVE)
 
 
 def fit_estimator(estimator: Estimator, workspace: Workspace) -> RankedTies[Any]:

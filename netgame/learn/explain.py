@@ -23,7 +23,7 @@ def explain_pairs(
     scorer: Scorer, table: Actions, records: Records | None, i: np.ndarray, j: np.ndarray
 ) -> pd.DataFrame:
     """A row for each pair. `records` are those that `table` was merged from."""
-    workspace, columns = Workspace(table, records=records), {}
+    workspace, columns = Workspace(table, records=records, device="cpu"), {}
     if hasattr(scorer, "contributions"):
         columns["rests_on"] = _largest_parts(scorer, table.users, i, j)
     if Features.of(workspace).is_full:  # every item is shared, so only the values tell

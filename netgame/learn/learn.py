@@ -56,7 +56,8 @@ def learn_ties(
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
         checkpoint: A file in which `HNL` and `Independent` save their rounds, and from which they
             resume.
-        device: "cpu", "gpu", "auto", which prefers a GPU, or "mesh", which splits over all devices.
+        device: "cpu", "gpu", "auto", which takes a GPU for a large table, or "mesh", which splits
+            over all devices.
         progress: Called with a task's name, the steps done and the steps in all. By default a
             notebook shows bars.
 

@@ -44,7 +44,7 @@ class TieLearner(BaseEstimator):
         method: Settings such as `HNL()`, or a name as `--method` takes it. A grid reaches its
             settings as `method__beta` and the like.
         repeats: How a repeated (user, item) merges: "mean", "sum", "max" or "min".
-        device: "cpu", "gpu", or "auto", which prefers a GPU.
+        device: "cpu", "gpu", or "auto", which takes a GPU for a large table.
 
     Attributes:
         ties_: The `RankedTies` of the fit.
