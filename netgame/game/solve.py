@@ -4,6 +4,7 @@ The solvers are in `solvers` (a CPU), `device_solvers` (a GPU or a mesh) and `di
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from netgame.device.devices import (
     is_one_accelerator,
     require_room,
 )
-from netgame.errors import InputError, require_choice
+from netgame.errors import InputError, TooLargeError, require_choice
 from netgame.feedback import Progress, log
 from netgame.game import conjugate, solvers
 from netgame.game.device_solvers import DeviceGame, device_bytes, gradients_on_mesh, widest_block
@@ -87,11 +88,8 @@ def solve_game(
     _check_settings(game, solver, device)
     if game.row_normalised and not game.directed:
         return _solve_row_normalised(game, solver, device, progress)
-    dense_work, sparse_work = _work(game, _USUAL_RADIUS)
-    least_work = {"dense": dense_work, "sparse": sparse_work}.get(
-        solver, min(dense_work, sparse_work)
-    )
-    device = device_for(device, is_large=least_work > _GPU_PAYS_ABOVE)
+    costs = _work(game, _USUAL_RADIUS)
+    device = device_for(device, is_large=costs.get(solver, min(costs.values())) > _GPU_PAYS_ABOVE)
     is_for_cpu = game.directed or game.non_negative
     if is_one_accelerator(device) and not has_room(device, _on_device(game, "sparse")):
         log.info("The game's ties do not fit on the GPU, so the CPU solves it.")
@@ -103,8 +101,21 @@ def solve_game(
     users, games = game.benefits.shape
     work = f"Solving {users:,} users × {games:,} games"
     require_memory(_memory(game, "sparse"), work, "Solve fewer games at a time.")
+    is_placed = is_one_accelerator(device) and not is_for_cpu
+    if is_placed and solver == "auto":
+        with suppress(TooLargeError):  # a GPU that others use too may have less room than it says
+            return _solve(game, solver, device, progress, is_placed)
+        log.info("The GPU ran out of memory, so the CPU solves the game.")
+        device, is_placed = "cpu", False
+    return _solve(game, solver, device, progress, is_placed)
+
+
+def _solve(
+    game: QuadraticGame, solver: str, device: str, progress: Progress, is_placed: bool
+) -> Equilibrium:
+    """`is_placed` says that the game's ties go to the device, and stay there."""
     with computing_on(device):
-        placed = DeviceGame(game, device) if is_one_accelerator(device) and not is_for_cpu else None
+        placed = DeviceGame(game, device) if is_placed else None
         radius = placed.radius_bound() if placed else math.nan
         if not radius < _SURELY_STABLE:
             game.require_stable()
@@ -113,7 +124,8 @@ def solve_game(
             solver = "projected" if game.non_negative else _cheaper_solver(game, radius, device)
         if solver == "dense":
             needs = _memory(game, solver), _on_device(game, solver)
-            require_room(*needs, device, f"{work} densely", f"Use {option('solver', 'sparse')}.")
+            work = "Solving {:,} users × {:,} games densely".format(*game.benefits.shape)
+            require_room(*needs, device, work, f"Use {option('solver', 'sparse')}.")
         solve, width = _block_solver(game, solver, device, placed)
         values, residual = _solve_blocks(game.benefits, solve, width, progress)
     _check_residual(game, residual, solver)
@@ -169,20 +181,21 @@ def _on_device(game: QuadraticGame, solver: str) -> float:
     return device_bytes(solver, len(game.graph.users), game.graph.weights.nnz, 1)
 
 
-def _work(game: QuadraticGame, radius: float) -> tuple[float, float]:
+def _work(game: QuadraticGame, radius: float) -> dict[str, float]:
     """What the dense and the sparse solver cost, both in the dense one's operations."""
     users, games = game.benefits.shape
     condition = (1 + radius) / (1 - radius)
     steps = min(users, 16 * math.sqrt(condition))
     sparse_work = steps * games * (2 * game.graph.weights.nnz + 12 * users)
-    return users**3 / 3 + 4 * users**2 * games, solvers.DENSE_ADVANTAGE * sparse_work
+    dense_work = users**3 / 3 + 4 * users**2 * games
+    return {"dense": dense_work, "sparse": solvers.DENSE_ADVANTAGE * sparse_work}
 
 
 def _cheaper_solver(game: QuadraticGame, radius: float, device: str) -> str:
     if _memory(game, "dense") > memory_budget() or not has_room(device, _on_device(game, "dense")):
         return "sparse"
-    dense_work, sparse_work = _work(game, radius)
-    return "dense" if dense_work < sparse_work else "sparse"
+    costs = _work(game, radius)
+    return "dense" if costs["dense"] < costs["sparse"] else "sparse"
 
 
 def _block_solver(

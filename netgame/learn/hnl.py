@@ -23,6 +23,7 @@ but not its objective, which is here that of Leng, Dong, Wu and Pentland (2020).
 import zlib
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -38,6 +39,7 @@ from netgame.device.cluster import require_same_work
 from netgame.device.devices import (
     arrays_for,
     computing_on,
+    device_room,
     fetch,
     is_one_accelerator,
     keep_numbers,
@@ -46,7 +48,7 @@ from netgame.device.devices import (
 )
 from netgame.device.linear_algebra import column_blocks
 from netgame.device.mesh import by_rows, is_sharded, transposed
-from netgame.errors import InputError, require_choice, require_count
+from netgame.errors import InputError, TooLargeError, require_choice, require_count
 from netgame.feedback import log
 from netgame.game.game import spectral_radius
 from netgame.game.kernels import solve_by_products
@@ -395,8 +397,22 @@ class Independent(GameSettings):
 
 
 def _fit(settings: GameSettings, workspace: Workspace) -> GameFit | CandidateFit:
-    """Run `alternate` to its end, on all pairs or on candidates, through any checkpoint."""
+    """On all pairs or on candidates. A GPU that others use too may have less room than it says."""
     on_candidates = settings.uses_candidates(workspace.shape, workspace.device)
+    is_free = settings.candidates == "auto" and not settings._needs_every_pair()
+    is_on_gpu = workspace.device != "mesh" and device_room(workspace.device) is not None
+    if is_free and is_on_gpu and not on_candidates and workspace.checkpoint is None:
+        with suppress(TooLargeError):
+            return _run(settings, workspace, on_candidates=False)
+        log.info("The GPU ran out of memory for every pair, so candidate pairs are fitted.")
+        on_candidates = True
+    return _run(settings, workspace, on_candidates)
+
+
+def _run(
+    settings: GameSettings, workspace: Workspace, on_candidates: bool
+) -> GameFit | CandidateFit:
+    """Run `alternate` to its end, through any checkpoint."""
     checkpoint = saved = None
     if workspace.checkpoint is not None:
         checkpoint = Checkpoint(workspace.checkpoint, workspace.actions, settings, on_candidates)

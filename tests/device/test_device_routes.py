@@ -226,6 +226,43 @@ def test_a_solve_that_does_not_fit_the_card_goes_sparse_and_then_to_the_host(car
         ng.solve_game(game, solver="dense")
 
 
+def test_a_card_with_less_room_than_it_says_gives_way_unless_it_was_asked_for(
+    site, card, monkeypatch
+):
+    def exhausted(*arguments):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    card(1e9)
+    monkeypatch.setattr("netgame.learn.hnl.AllPairs.b_step", exhausted)
+    monkeypatch.setattr(DeviceGame, "radius_bound", exhausted)
+    game = ng.simulate_game(60, 5, graph="barabasi-albert", rho=-0.95, seed=2)
+    assert ng.is_nash(game, ng.solve_game(game).actions)
+    assert ng.learn_ties(site.actions, "hnl").approximate
+    with pytest.raises(ng.TooLargeError, match="ran out of memory"):
+        ng.learn_ties(site.actions, ng.HNL(candidates="off"))
+    with pytest.raises(ng.TooLargeError, match="ran out of memory"):
+        ng.solve_game(game, solver="dense")
+
+
+def test_the_default_leaves_small_jobs_to_the_cpu(site, monkeypatch):
+    asked = []
+
+    def noted(device):
+        asked.append(device)
+        return False
+
+    large = ng.Actions(sparse.eye_array(4001, format="csr"))
+    assert [Workspace(table).device for table in (site.actions, large)] == ["cpu", "auto"]
+    assert Workspace(site.actions, device="gpu").device == "gpu"
+    monkeypatch.setattr("netgame.game.solve.is_one_accelerator", noted)
+    game = ng.simulate_game(60, 5, seed=2)
+    ng.solve_game(game)
+    assert set(asked) == {"cpu"}
+    monkeypatch.setattr("netgame.game.solve._GPU_PAYS_ABOVE", 1e4)
+    ng.solve_game(game)
+    assert "auto" in asked
+
+
 def test_other_work_that_does_not_fit_the_card_is_done_without_it(site, card):
     card(1e3)
     table = site.actions.to_numpy()
