@@ -17,7 +17,6 @@ from netgame.audit.calibrated import Calibrated
 from netgame.audit.evaluate import evaluate
 from netgame.audit.metrics import Figures
 from netgame.audit.scope import Scope
-from netgame.learn.auto import is_sparse
 from netgame.learn.estimator import Workspace
 from netgame.learn.registry import METHODS
 
@@ -54,7 +53,7 @@ def findings(name: str, table: Any, truth: ng.Graph) -> Iterator[Figure]:
     """Each method's figures on one table, best first, and the calibrated one's on wrong ties."""
     workspace = Workspace(table, is_shared=True)
     methods = {key: one.load()() for key, one in METHODS.items() if "known_ties" not in one.needs}
-    if is_sparse(workspace):
+    if workspace.is_sparse:
         methods["independent"] = ng.Independent(candidates="on")
     else:
         del methods["auto"]

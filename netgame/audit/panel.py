@@ -16,7 +16,6 @@ from netgame.data.table import Actions
 from netgame.device.devices import device_room
 from netgame.errors import InputError
 from netgame.feedback import quietly
-from netgame.learn.auto import is_sparse
 from netgame.learn.censored import bears_out
 from netgame.learn.estimator import Estimator, Workspace, cost_in, fit_estimator
 from netgame.learn.learn import as_estimator
@@ -52,7 +51,7 @@ def by_name(given: Panel | None) -> dict[str, Any] | None:
 
 def standard_estimators(workspace: Workspace, transform: str | None) -> dict[str, Estimator]:
     """The estimators that need no side knowledge, and may be the best on such a table."""
-    on_records = is_sparse(workspace)
+    on_records = workspace.is_sparse
     unsuited = {"not_audited", "not_on_records" if on_records else "chooses"}
     if on_records and not bears_out(workspace):
         unsuited.add("if_censored")

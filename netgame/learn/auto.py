@@ -48,7 +48,7 @@ _EVEN_UP_TO = 0.04  # homophily gives more on a random graph, unless users have 
 _HANDICAP = 0.8  # nats; what homophily loses on each user of a group that holds none of their ties
 _MOST_FACTORS = 10
 SIGNS = {"complements": 1.0, "substitutes": -1.0}
-_FEWEST_USERS, _FEWEST_GAMES, _LEAST_PRESENT = 5, 8, 0.25
+_FEWEST_USERS, _FEWEST_GAMES = 5, 8
 _GROUP, _LIKELIHOOD_UP_TO = 250, 1000  # users
 _EVERY_PAIR_UP_TO = 4000  # users, on records
 _BYTES_PER_CELL, _BYTES_PER_PAIR = 80.0, 128.0
@@ -191,9 +191,9 @@ class Auto:
         if self._sets_descent or self.benefits == "independent" or workspace.device == "mesh":
             return None
         if self._sign == -1:
-            is_suited = is_sparse(workspace) and not self._is_large(workspace)
+            is_suited = workspace.is_sparse and not self._is_large(workspace)
             return Kind(SUBSTITUTES, "that sign was asked for") if is_suited else None
-        if is_sparse(workspace):
+        if workspace.is_sparse:
             kind = tell_kind(workspace)
             if self._sign is not None or kind.name in _MEETING_KINDS:
                 return kind
@@ -224,14 +224,15 @@ class Auto:
 
     def _by_kind(self, workspace: Workspace, kind: Kind) -> KindFit:
         table, findings = Features.of(workspace).timeless, {"untested": _too_sparse(workspace)}
+        # For these scores a game on candidates does as well, in a fraction of the time and memory.
+        inner = replace(self, candidates="off" if self.candidates == "off" else "on")
         with quietly():
             if kind.name == SUBSTITUTES:
                 margin = -sign_score(workspace)
                 shown = {"sign_margin": margin, "network": margin >= SIGN_SURE_FROM or None}
                 homophilous = self.benefits == "homophilous"
-                game = self._by_descent(table, -1.0, homophilous, **findings, **shown)
-            else:  # on candidates HNL ranks as well as on every pair, in a fraction of the memory
-                inner = replace(self, candidates="off" if self.candidates == "off" else "on")
+                game = inner._by_descent(table, -1.0, homophilous, **findings, **shown)
+            else:
                 game = inner._by_descent(table, 1.0, True, **findings)
         return fit_kind(workspace, kind, game, self._is_large(workspace))
 
@@ -240,7 +241,7 @@ class Auto:
         users, items = workspace.shape
         if users < _FEWEST_USERS or items < _FEWEST_GAMES:
             return None, f"It takes {_FEWEST_USERS} users and {_FEWEST_GAMES} games to tell."
-        if is_sparse(workspace):
+        if workspace.is_sparse:
             return None, _too_sparse(workspace)
         if _BYTES_PER_CELL * users * items > memory_budget():
             return None, "It is too large to test in this much memory."
@@ -463,19 +464,10 @@ class ModelComparison:
         return (_penalised_evidence(chosen) - _penalised_evidence(rival)) / error
 
 
-def is_sparse(workspace: Workspace) -> bool:
-    """Whether so few cells are present that the table is one of records, and no equilibrium."""
-    return _present(workspace) < _LEAST_PRESENT
-
-
-def _present(workspace: Workspace) -> float:
-    return float(workspace.popularity().mean() / workspace.shape[0])
-
-
 def _too_sparse(workspace: Workspace) -> str:
-    if not is_sparse(workspace):
+    if not workspace.is_sparse:
         return "It was read as records from a kind of platform."
-    return f"Only {_present(workspace):.1%} of the cells are present, too few for a test."
+    return f"Only {workspace.share_present:.1%} of the cells are present, too few for a test."
 
 
 def _penalised_evidence(fit: Posterior) -> float:

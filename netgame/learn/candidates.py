@@ -39,8 +39,9 @@ from netgame.options import option, option_name
 
 CHOICES = ("auto", "on", "off")
 # Every pair of 17,000 users under one score, or of 5,500 under a sum of features, takes as long as
-# the candidates of a table twice as large.
-_EXACT_OPERATIONS = 3e10
+# the candidates of a table twice as large. On a full table the candidates miss half of a long
+# list's ties, so one score stays exact up to 150,000 users.
+_EXACT_OPERATIONS, _EXACT_OPERATIONS_IF_FULL = 3e10, 2.25e12
 _BYTES_PER_PAIR, _OPERATIONS_PER_PAIR, _BYTES_OF_BLOCKS = 240.0, 2000.0, 2e8
 
 _PAIRS_PER_USER = 50  # about the most that the three searches propose together, at an effort of 1
@@ -50,17 +51,18 @@ _FROM_INDEX, _PRODUCTS_PER_ENTRY = 20, 40
 _FROM_BUCKET, _BUCKET, _DIMENSIONS = 3, 128, 48
 _SHUFFLES_BESIDE_INDEX, _SHUFFLES_ALONE = 4, 12
 _FROM_LONGEST, _LONGEST_PRODUCTS_PER_USER = 3, 400
-_ALL_COMPARED_UP_TO, _NEAREST = 10_000, 10  # users; each one's matches, at a length cost of 1
+_ALL_COMPARED_UP_TO, _NEAREST = 30_000, 10  # users; each one's matches, at a length cost of 1
 _SCORE_BITS, _COLUMN_BITS = 20, 28  # of a sort key; its other 15 bits hold the row
 _TASK = "Finding candidate pairs"
 
 
-def with_candidates(estimator: Estimator, choice: str, users: int) -> Estimator:
+def with_candidates(estimator: Estimator, choice: str, workspace: Workspace) -> Estimator:
     """The estimator, on candidate pairs if `choice` says so. `HNL` and its kin choose their own."""
     require_choice("candidates", choice, CHOICES)
     is_product = isinstance(estimator, FromPresence | Correlation | Cosine | Spearman)
     if is_product or hasattr(estimator, "_likely_pairs"):
-        is_slow = estimator.cost((users, 1)).operations > _EXACT_OPERATIONS
+        limit = _EXACT_OPERATIONS if workspace.is_sparse else _EXACT_OPERATIONS_IF_FULL
+        is_slow = estimator.cost((workspace.shape[0], 1)).operations > limit
         wanted = choice == "on" or (choice == "auto" and is_slow)
         return OnCandidates(estimator) if wanted else estimator
     if choice == "on":

@@ -79,9 +79,9 @@ def check_list(
 
 def _simple_scores(workspace: Workspace) -> Iterator[tuple[str, Scorer]]:
     """What a few lines of code would try on such a table."""
-    users, is_full = workspace.shape[0], Features.of(workspace).is_full
+    is_full = Features.of(workspace).is_full
     names = [*(_OF_FULL_TABLES if is_full else _OF_RECORDS)]
     for name in names + [*_OF_TIMES] * workspace.has_times:
-        yield name, with_candidates(METHODS[name].load()(), "auto", users).fit(workspace)
+        yield name, with_candidates(METHODS[name].load()(), "auto", workspace).fit(workspace)
     if is_full:  # substitutes make tied users act unalike
         yield "negative correlation", WeightedSum(((-1.0, Correlation().fit(workspace)),))

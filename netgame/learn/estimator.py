@@ -167,6 +167,16 @@ class Workspace:
         """How many users have each item."""
         return self.cached("popularity", lambda: self.presence().sum(axis=0, dtype=np.float64))
 
+    @property
+    def share_present(self) -> float:
+        """The share of the table's cells that are present."""
+        return float(self.popularity().mean() / self.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether under a quarter are, so that the table is one of records and no equilibrium."""
+        return self.share_present < 1 / 4
+
     def cached(self, key: Hashable, build: Callable[[], _Cached]) -> _Cached:
         """`build()`, kept for the next caller. The least recently used go first."""
         if key not in self._cache:
@@ -215,7 +225,7 @@ def fit_estimator(estimator: Estimator, workspace: Workspace) -> RankedTies[Any]
 def cost_in(workspace: Workspace, estimator: Any) -> Cost:
     """The cost on the workspace's device, which can decide between every pair and candidates."""
     if hasattr(estimator, "uses_candidates"):
-        is_on = estimator.uses_candidates(workspace.shape, workspace.device)
+        is_on = estimator.uses_candidates(workspace.shape, workspace.device, workspace.is_sparse)
         estimator = replace(estimator, candidates="on" if is_on else "off")
     return estimator.cost(workspace.shape)
 

@@ -19,8 +19,9 @@ _GROWTH_ON_SCHEDULE, _GROWTH_WHEN_CONVERGING = 1.0, 30.0
 # At the peak of XLA's plans, which `python -m benchmarks.gpu --compile-only` checks.
 _ARRAYS_ON_DEVICE, _BYTES_OF_RANDOM_START = 19, 16  # N × N arrays; and more for each cell
 # Users. The time of every pair grows as their cube, and passes that of candidates at the first
-# limit. A fit that is to converge needs every pair, for as long as the wait is bearable.
-_DENSE_ON_CPU_UP_TO, _CONVERGING_UP_TO = 400, 4000
+# limit. A fit that is to converge needs every pair, for as long as the wait is bearable. So does a
+# negative β on a sparse table, where candidates lose a third of the precision.
+_DENSE_ON_CPU_UP_TO, _BEARABLE_UP_TO = 400, 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +79,17 @@ class GameSettings:
             return candidate_cost(shape, passes=self.rounds * (self.steps + 3))
         return self._dense_cost(shape[0])
 
-    def uses_candidates(self, shape: tuple[int, int], device: str = "auto") -> bool:
+    def uses_candidates(
+        self, shape: tuple[int, int], device: str = "auto", is_sparse: bool = False
+    ) -> bool:
         """Whether a table of this shape is fitted on candidate pairs, and so approximately."""
         if self.candidates != "auto" or self._needs_every_pair():
             return self.candidates == "on"
         cost, room = self._dense_cost(shape[0]), device_room(device)
         if room is not None:
             return cost.on_device > room or cost.memory - cost.on_device > memory_budget()
-        limit = _DENSE_ON_CPU_UP_TO if self.tolerance is None else _CONVERGING_UP_TO
+        needs_all = self.tolerance is not None or (is_sparse and self.beta < 0)
+        limit = _BEARABLE_UP_TO if needs_all else _DENSE_ON_CPU_UP_TO
         is_slow = shape[0] > limit and device != "mesh"
         return is_slow or cost.memory > memory_budget()
 

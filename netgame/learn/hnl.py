@@ -94,7 +94,7 @@ class HNL(GameSettings):
         precision: Of the descent: "float32" or "float64".
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
             pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 400
-            users; with a `tolerance`, 4,000.
+            users; with a `tolerance`, or a negative β on a sparse table, 4,000.
         start: "uniform", or "paper" for G ∝ 1 − correlation and a random B.
         seed: Seed of that random B.
 
@@ -370,7 +370,7 @@ class Independent(GameSettings):
         precision: Of the descent: "float32" or "float64".
         candidates: "on" fits some dozens of likely pairs a user, approximately, and "off" every
             pair. "auto" is "on" where every pair would not fit in memory, or on a CPU above 400
-            users; with a `tolerance`, 4,000.
+            users; with a `tolerance`, or a negative β on a sparse table, 4,000.
 
     Examples:
         >>> ng.learn_ties(actions, ng.Independent()).fit.stopped
@@ -398,7 +398,7 @@ class Independent(GameSettings):
 
 def _fit(settings: GameSettings, workspace: Workspace) -> GameFit | CandidateFit:
     """On all pairs or on candidates. A GPU that others use too may have less room than it says."""
-    on_candidates = settings.uses_candidates(workspace.shape, workspace.device)
+    on_candidates = settings.uses_candidates(workspace.shape, workspace.device, workspace.is_sparse)
     is_free = settings.candidates == "auto" and not settings._needs_every_pair()
     is_on_gpu = workspace.device != "mesh" and device_room(workspace.device) is not None
     if is_free and is_on_gpu and not on_candidates and workspace.checkpoint is None:

@@ -80,7 +80,7 @@ def learn_ties(
     if hasattr(estimator, "candidates"):
         estimator = with_settings(estimator, candidates=candidates)
     else:
-        estimator = with_candidates(estimator, candidates or "auto", workspace.shape[0])
+        estimator = with_candidates(estimator, candidates or "auto", workspace)
     ties = fit_estimator(estimator, workspace)
     probabilities, basis = _calibration(ties.fit, workspace)
     explain = partial(explain_pairs, ties.fit, table, records)

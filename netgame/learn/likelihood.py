@@ -265,6 +265,7 @@ class Posterior:
     counted: float  # the games that count so far; they come in gradually, which avoids poor optima
     energies: tuple[float, ...] = ()  # after each round
     heaviest: float = np.inf  # the most that the prior's weight may become
+    growth: float = _GROWTH  # of `counted`, in a round
     settled: bool = False
     gap: float = np.inf  # how much further the last round expected the energy to fall
 
@@ -315,7 +316,7 @@ class Posterior:
             fields = counted * curvature * ties.weight / 2
             state = self
         else:
-            counted = min(games, _GROWTH * self.counted)
+            counted = min(games, self.growth * self.counted)
             fields = counted / self.counted * (ties.fields - ties.precisions * ties.means)
             fields += counted * curvature * ties.means
             ties = ties.with_fitted_prior(users, self.heaviest)

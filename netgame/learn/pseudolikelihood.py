@@ -24,6 +24,8 @@ from netgame.learn.scores import pair_products, unit_rows
 _LEAST_CURVATURE = 1e-3
 _BACKGROUND, _LEAST_SCALE = 0.4, 0.2  # a user's weighted degree outside the candidates; variance
 _FLOAT32_UP_TO = 100.0  # times the usual variance; a wilder user would take all its digits
+# Among this many homophilous users some weights overshoot, unless the games come in more slowly.
+_CAREFUL_ABOVE, _CAREFUL_GROWTH = 5000, 1.6
 _LENGTH_COST = 0.5  # at which the search gives each user 20 matches
 
 
@@ -57,6 +59,8 @@ def fit_large(
     independent = _BEFORE_THE_LIKELIHOOD if every_pair else _INDEPENDENT
     tuning = _HOMOPHILOUS if model.homophilous else independent
     start = Posterior.start(model, CandidateSample(rows, sample.games, pairs, tuning))
+    if model.homophilous and len(rows) > _CAREFUL_ABOVE:
+        start = replace(start, growth=_CAREFUL_GROWTH)
     fit = replace(start, heaviest=tuning.heaviest * np.sqrt(sample.games)).fitted(progress)
     try:
         return _on_every_pair(fit, sample) if every_pair else fit

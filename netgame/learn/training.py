@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, cells_of, top_pairs
 from netgame.feedback import quietly
-from netgame.learn.auto import Auto, is_sparse
+from netgame.learn.auto import Auto
 from netgame.learn.combined import Context, Ensemble
 from netgame.learn.estimator import Estimator, Workspace
 from netgame.learn.features import FROM_FULL_TABLE, LABELS, OF_USERS, Features
@@ -110,7 +110,7 @@ class Terms:
     @classmethod
     def _computed(cls, workspace: Workspace) -> "Terms":
         users, features = workspace.shape[0], Features.of(workspace)
-        has_records = workspace.actions.entries > 0 and is_sparse(workspace)
+        has_records = workspace.actions.entries > 0 and workspace.is_sparse
         with quietly():
             ranking = workspace.fitted(Auto() if has_records else Ensemble())
         leading = top_pairs(ranking, workspace.actions.users, _LEADING)[:2]

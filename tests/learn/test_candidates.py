@@ -183,6 +183,8 @@ def test_the_choice_follows_size_memory_and_device(monkeypatch):
     assert not model.uses_candidates((400, 10), "cpu")
     assert model.uses_candidates((401, 10), "cpu")
     assert not ng.HNL(tolerance=0.01).uses_candidates((4000, 10), "cpu")
+    assert ng.HNL(beta=-0.5).uses_candidates((4000, 10), "cpu")
+    assert not ng.HNL(beta=-0.5).uses_candidates((4000, 10), "cpu", is_sparse=True)
     assert not model.uses_candidates((4001, 10), "mesh")
     assert model.uses_candidates(large, "mesh")
     assert model.cost(large).memory < 8e9 < replace(model, candidates="off").cost(large).memory
@@ -223,7 +225,7 @@ def test_no_size_or_device_takes_a_game_from_the_audit(monkeypatch, platform, us
     monkeypatch.setenv("NETGAME_MEMORY_GB", "16")
     monkeypatch.setattr("netgame.device.devices.find_device", lambda name: card)
     table = SimpleNamespace(shape=(users, 10), device="auto", actions=SimpleNamespace(users=None))
-    table.fitted = lambda model: model.name
+    table.fitted, table.is_sparse = lambda model: model.name, True
     for model in (ng.HNL(transform="none"), ng.Independent(transform="none")):
         monkeypatch.setattr(type(model), "transform_for", lambda *_: "none")
         assert panel.job(table, model)() == model.name
@@ -236,6 +238,8 @@ def test_baselines_turn_to_candidates_only_when_very_large(reviews, monkeypatch)
     assert (exact.approximate, ours.approximate) == (False, True)
     i, j, scores = ours.fit.listed()
     np.testing.assert_allclose(scores, exact.fit.rows(0, 600)[i, j], atol=1e-9)
+    full = np.random.default_rng(0).normal(size=(600, 10))
+    assert not ng.learn_ties(full, ng.Correlation()).approximate
 
 
 @pytest.fixture
