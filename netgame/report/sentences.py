@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from netgame.audit.verdict import expected_count
 from netgame.feedback import one_line
 
 Record = Mapping[str, Any]
@@ -11,6 +10,8 @@ Record = Mapping[str, Any]
 
 def further_findings(audit: Record) -> Iterator[str]:
     """What an audit found or left out, with or without the true ties, that its verdict omits."""
+    from netgame.audit.verdict import expected_count  # late, since --help must not load NumPy
+
     if informed := audit.get("informed"):
         guesses = informed["guesses"]
         right, by_chance = (one["precision"] * guesses for one in (informed, informed["chance"]))
