@@ -1,6 +1,7 @@
 """How the library talks while it works: notices through `logging`, progress by callback."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -77,3 +78,13 @@ def held_notices() -> Iterator[list[logging.LogRecord]]:
 
 def no_progress(task: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
+
+
+def expected_count(count: float) -> str:
+    """A mean number of right guesses. One below 2 keeps its fraction."""
+    return f"{count:,.{0 if count >= 2 else decimals_for(count, least=1)}f}"
+
+
+def decimals_for(number: float, least: int) -> int:
+    """So many decimals that a small number does not read as zero."""
+    return max(least, math.ceil(-math.log10(number))) if number > 0 else least

@@ -6,7 +6,6 @@ the groups of both, since one that has seen a user's other ties could recognise 
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import ClassVar
@@ -23,10 +22,8 @@ from netgame.learn.combined import Ensemble
 from netgame.learn.estimator import Blockwise, Cost, Estimator, Workspace
 from netgame.learn.scores import UserPair, WeightedSum
 from netgame.learn.training import Terms, ridge_logistic, standardised
-from netgame.limits import cores, memory_budget
 
 _GROUPS = 5
-_BUDGET_FOR_A_THREAD = 4e9  # bytes; each takes up to a twentieth of that, and does not give it back
 _LEAST_TIES = 5  # for each model, and as many pairs without one
 _LEADING_PAIRS, _OTHER_PAIRS, _MOST_TIES = 2000, 15_000, 50_000  # that it learns from
 _FOCUS = 5  # pairs for each user at the top of the default's list; later ones count for less
@@ -73,17 +70,11 @@ class Calibrated(Blockwise):
         priors = np.r_[_FREE_SPREAD, np.full(len(terms), _PRIOR_SPREAD)]
         weights = np.empty((_GROUPS, _GROUPS, len(terms)), np.float32)
         intercepts = np.empty((_GROUPS, _GROUPS), np.float32)
-
-        def fit_without(pair: tuple[int, int]) -> None:
+        for pair in combinations_with_replacement(range(_GROUPS), 2):
             some = is_usable & _are_outside(groups[i], groups[j], pair)
             found, intercept = ridge_logistic(features[some], tied[some], counts[some], priors)
             weights[pair] = weights[pair[::-1]] = mixing @ found
             intercepts[pair] = intercepts[pair[::-1]] = intercept
-
-        threads = min(cores() or 1, int(memory_budget() // _BUDGET_FOR_A_THREAD))
-        with ThreadPoolExecutor(max(threads, 1)) as pool:
-            each = pool.map if threads > 1 else map
-            list(each(fit_without, combinations_with_replacement(range(_GROUPS), 2)))
         return CalibratedFit(terms, groups, weights, intercepts, shared.likely)
 
 

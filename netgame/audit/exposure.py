@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from netgame.audit.calibrated import CalibratedFit
 from netgame.data.arrays import entry_rows, with_data
 from netgame.data.graph import Graph
 from netgame.data.ids import canonical_order
 from netgame.data.ranking import Pairs, Scorer, top_pairs
 from netgame.data.table import Actions
-from netgame.learn.scores import WeightedSum
 from netgame.limits import row_blocks
 
 _GUESSES_PER_USER = 10
@@ -84,7 +82,7 @@ def sample_exposure(
     random, order = np.random.default_rng(seed), canonical_order(truth.users)
     tied = order[np.diff(truth.weights.indptr)[order] > 0]
     count = _SAMPLED_USERS
-    if isinstance(whole, CalibratedFit | WeightedSum):
+    if hasattr(whole, "terms"):  # a sum of features, whose rows are costly
         count = min(count, max(_FEWEST_USERS, _SUMMED_PAIRS // len(order)))
     chosen = np.sort(random.permutation(tied)[:count])
     found = np.concatenate([_found(whole, truth, user, user + 1) for user in chosen.tolist()])

@@ -251,6 +251,6 @@ def _resampled_sums(
         first, second = (copies.take(ends[some], axis=0) for ends in pairs)
         low, high = groups[some[0]], groups[some[-1]] + 1
         starts = groups[some].searchsorted(np.arange(low, high + 1))
-        adding = sparse.csr_array((weights[some], np.arange(len(some)), starts))
+        adding = sparse.csr_array((weights[some].astype(np.float32), np.arange(len(some)), starts))
         sums[low:high] += adding @ np.multiply(first, second, dtype=np.uint16)
     return sums.T.copy()

@@ -10,6 +10,7 @@ from scipy.special import betainc
 from netgame.audit.metrics import TopLists
 from netgame.audit.return_on_attack import AttackCosts, campaign_sizes
 from netgame.audit.significance import signed_root_deviance
+from netgame.feedback import expected_count
 
 LEVEL = 0.05  # of the permutation test
 _SHORT_LISTS = (10, 20, 50, 100, 200, 500)
@@ -46,16 +47,6 @@ class Guesses:
         real = "1 is a real tie" if round(self.real) == 1 else f"{self.real:,.0f} are real ties"
         by_chance = expected_count(self.by_chance)
         return f"{self.guesses:,} best guesses, {real}; chance gives {by_chance}."
-
-
-def expected_count(count: float) -> str:
-    """A mean number of right guesses. One below 2 keeps its fraction."""
-    return f"{count:,.{0 if count >= 2 else decimals_for(count, least=1)}f}"
-
-
-def decimals_for(number: float, least: int) -> int:
-    """So many decimals that a small number does not read as zero."""
-    return max(least, int(np.ceil(-np.log10(number)))) if number > 0 else least
 
 
 def grade_of(cases: list[TopLists], costs: AttackCosts) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from netgame.feedback import one_line
+from netgame.feedback import decimals_for, one_line
 from netgame.report.sentences import further_findings, target_outcome
 
 _CHOICES = {
@@ -14,8 +14,6 @@ _CHOICES = {
 
 
 def describe_audit(record: dict[str, Any], out: Path) -> str:
-    from netgame.audit.verdict import decimals_for
-
     large, digits = record["large"], decimals_for(record["chance"]["precision"], least=3)
     on_core = large["on_core"] if large else []
     rows = sorted(record["estimators"].items(), key=lambda row: -row[1]["average_precision"])

@@ -34,10 +34,17 @@ from netgame.learn.game_settings import GameSettings, coefficients, max_growth
 from netgame.learn.gram import fitted_table
 from netgame.learn.mirror_descent import bounded_size, next_level, next_size
 from netgame.learn.neighbours import closest
-from netgame.learn.scores import WeightedSum, pair_products, sparse_pair_products, squared_lengths
+from netgame.learn.scores import (
+    PRECOMPUTED_UP_TO,
+    WeightedSum,
+    pair_products,
+    sparse_pair_products,
+    squared_lengths,
+)
 
 # Among few users single weights grow large and the sketch matters more, but width is cheap there.
 _SKETCH_CELLS, _NARROWEST, _WIDEST = 640_000, 32, 160
+_CELLS_FOR_A_PAIR = 40  # of a whole product, which cost as much as one listed pair
 _EXACT_COLUMNS = 96  # a table this narrow is its own sketch
 _MOST_AVOIDING, _AVOIDED = 6000, 20  # the most active users of sparse records; each one's matches
 _DEVICE_ARRAYS = ("_sketch", "_others", "cells", "_missed_own", "_missed", "_missed_elsewhere")
@@ -226,6 +233,11 @@ class CandidateProblem:
         return CandidateGraph(self.size, self._pairs, weights, self._sketch.dtype)
 
     def _on_pairs(self, left: np.ndarray, right: np.ndarray) -> Any:
+        if (
+            self.size**2 <= _CELLS_FOR_A_PAIR * len(self._pairs[0])
+            and self.size <= PRECOMPUTED_UP_TO
+        ):
+            return (left @ right.T)[self._pairs].astype(np.float64)
         return pair_products(left, right, self._pairs)
 
     def _user_sums(self, values: np.ndarray) -> np.ndarray:

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from netgame.feedback import one_line
+from netgame.feedback import expected_count, one_line
 
 Record = Mapping[str, Any]
 
 
 def further_findings(audit: Record) -> Iterator[str]:
     """What an audit found or left out, with or without the true ties, that its verdict omits."""
-    from netgame.audit.verdict import expected_count  # late, since --help must not load NumPy
-
     if informed := audit.get("informed"):
         guesses = informed["guesses"]
         right, by_chance = (one["precision"] * guesses for one in (informed, informed["chance"]))
