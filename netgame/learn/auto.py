@@ -205,7 +205,7 @@ class Auto:
 
     def _substitutes(self, workspace: Workspace) -> Kind | None:
         """That kind, if a sparse table clearly shows it and every pair can be fitted."""
-        if (margin := -sign_score(workspace)) < SIGN_SURE_FROM:
+        if (margin := -sign_score(Features.of(workspace).timeless)) < SIGN_SURE_FROM:
             return None
         why = f"some users avoid each other's items, by {margin:.0f} standard errors"
         if not self._is_large(workspace):
@@ -228,7 +228,7 @@ class Auto:
         inner = replace(self, candidates="off" if self.candidates == "off" else "on")
         with quietly():
             if kind.name == SUBSTITUTES:
-                margin = -sign_score(workspace)
+                margin = -sign_score(Features.of(workspace).timeless)
                 shown = {"sign_margin": margin, "network": margin >= SIGN_SURE_FROM or None}
                 homophilous = self.benefits == "homophilous"
                 game = inner._by_descent(table, -1.0, homophilous, **findings, **shown)

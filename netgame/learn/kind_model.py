@@ -142,7 +142,10 @@ def features_for(workspace: Workspace, kind: str) -> Features:
 def scaled(
     features: Features, game: Scorer, names: Sequence[str], pairs: "EveryPair | SomePairs"
 ) -> Iterator[tuple[str, Scorer, Any]]:
-    """Each feature's name, its scorer on the model's scale, and its values for these pairs."""
+    """Each feature's name, its scorer on the model's scale, and its values for these pairs.
+
+    The values of a feature that is kept are that scorer itself.
+    """
 
     def computed(name: str) -> tuple[Scorer, Any]:
         scorer = game if name == "hnl" else features.raw(name)
@@ -158,7 +161,7 @@ def scaled(
         elif pairs.keeps:
             build, source = partial(in_steps, name), features.source(name)
             kept = build() if name == "hnl" else source.cached(("scaled", name), build)
-            yield name, kept, pairs.scores(kept)
+            yield name, kept, kept
         else:
             scores = computed(name)[1]
             tail = tail_of(features, game, name, pairs, scores)
@@ -272,8 +275,6 @@ class EveryPair:
         self.users, self.count, self.keeps = users, comb(users, 2), keeps
 
     def scores(self, scorer: Scorer) -> Any:
-        if isinstance(scorer, Condensed):
-            return scorer.scaled(scorer.values)
         return Condensed.of(scorer, self.users, np.float32).values
 
     def tail(self, scorer: Scorer, scores: Any) -> TailShare:
@@ -340,10 +341,14 @@ class SomePairs:
         return _sum(terms, self.count).astype(np.float64)
 
 
-def _sum(terms: Iterable[tuple[float, np.ndarray]], count: int) -> np.ndarray:
+def _sum(terms: Iterable[tuple[float, np.ndarray | Condensed]], count: int) -> np.ndarray:
     total = np.zeros(count, np.float32)
     for weight, scores in terms:
-        total += weight * scores
+        for start, stop in row_blocks(count, 1, _CACHED_CELLS):
+            if isinstance(scores, Condensed):
+                total[start:stop] += weight * scores.scaled(scores.values[start:stop])
+            else:
+                total[start:stop] += weight * scores[start:stop]
     return total
 
 

@@ -160,7 +160,9 @@ def test_the_features_are_the_hosts_and_every_transfer_is_a_planned_one(site, ke
     on_device = {"device_scores._at_ranks", "device_scores._row_best", "device_scores._totals"}
     assert on_device <= {call.name for call in calls}
     for name, values in expected.items():
-        upper = found[name].rows(0, 60)[np.triu_indices(60, 1)]
+        pairs = np.triu_indices(60, 1)
+        upper = found[name].rows(0, 60)[pairs]
+        values = values if isinstance(values, np.ndarray) else values.pairs(*pairs)
         step = 1 / 2048 if keeps else 0  # rounding may move a kept value by one
         np.testing.assert_allclose(upper, values, atol=1e-5 + step, err_msg=name)
 
