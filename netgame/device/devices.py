@@ -63,7 +63,7 @@ def find_device(name: str) -> Any:
 def device_for(device: str, *, is_large: bool) -> str:
     """The device for one job. "auto" leaves a small one to the CPU.
 
-    A GPU takes 10 to 40 seconds to compile a job's programs, by when a CPU has done a small job.
+    A GPU takes tens of seconds to compile a job's programs, by when a CPU has done a small job.
     """
     return "cpu" if device == "auto" and not (is_large or forcing_device_routes.get()) else device
 
