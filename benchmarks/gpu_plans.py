@@ -3,6 +3,12 @@
 Each job runs on a small table with the GPU's routes forced, which shows its programs and the arrays
 that it holds beside them. Every size is then replaced by the largest that the guard admits. A plan
 is those arrays, and the results and scratch memory that XLA assigns to the program.
+
+It needs JAX's CUDA plugin at your version of `jax`:
+
+    pip install --no-deps --target cuda jax-cuda12-plugin==0.10.2 jax-cuda12-pjrt==0.10.2 \\
+        nvidia-cuda-nvcc-cu12
+    PYTHONPATH=cuda python -m benchmarks.gpu --compile-only
 """
 
 from bisect import bisect_right
@@ -163,8 +169,8 @@ def _cards(count: int) -> jax.sharding.Mesh:
         )
     except (RuntimeError, NotImplementedError) as error:
         raise InputError(
-            f"JAX cannot compile for an NVIDIA card here ({error}). docs/tasks/devices.md says how "
-            "to install its CUDA plugin without a GPU."
+            f"JAX cannot compile for an NVIDIA card here ({error}). benchmarks/gpu_plans.py says "
+            "how to install its CUDA plugin without a GPU."
         ) from None
     usual = mesh.whole_mesh()
     names = usual.axis_names if count > 1 else ("one_card",)  # its axis tells netgame of a mesh

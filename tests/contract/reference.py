@@ -55,7 +55,7 @@ budget, 4 for an audit over `--max-precision`, 5 for one that is inconclusive, 1
 Ctrl-C, and 1 for anything else.
 Required flags are bold. Each command names all its flags, and links to those explained elsewhere.
 """
-FLAG_COLUMNS = "flag", "meaning", "default"
+FLAG_COLUMNS = "flag", "meaning"
 NAMES = """# Python names
 
 Everything on this page keeps working in later releases; other names and submodules may change.
@@ -174,11 +174,11 @@ def _reading_flags(rows):
     """A graph's flag shares its row with the table's flag that has the same meaning."""
     yield "## Reading flags\n"
     merged = {}
-    for name, about, default in rows.values():
-        merged.setdefault((about, default), []).append(name)
+    for name, about in rows.values():
+        merged.setdefault(about, []).append(name)
     yield "`--symmetrise` and the `--graph-` flags read the graph."
     yield "The others read the table, or under `score` the ranked list.\n"
-    yield from _table(FLAG_COLUMNS, [[", ".join(names), *rest] for rest, names in merged.items()])
+    yield from _table(FLAG_COLUMNS, [[", ".join(names), rest] for rest, names in merged.items()])
 
 
 def _is_reading(flag):
@@ -209,8 +209,8 @@ def _flag_rows(name, command):
         if choices:
             about += " One of " + ", ".join(f"`{choice}`" for choice in choices) + "."
         is_shown = one.show_default and one.default is not None and one.default is not False
-        default = one.default if is_shown and not one.required else ""
-        rows[flag] = [f"**`{flag}`**" if one.required else f"`{flag}`", _summary(about), default]
+        about = _summary(about) + f" Default: {one.default}." * (is_shown and not one.required)
+        rows[flag] = [f"**`{flag}`**" if one.required else f"`{flag}`", about]
     return rows
 
 
