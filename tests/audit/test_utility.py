@@ -175,7 +175,7 @@ def test_one_bad_draw_in_five_makes_a_setting_not_useful(stars):
     lowest = stats.t.ppf(0.025, 4, 0.8, np.std([0, 1, 1, 1, 1], ddof=1) * 1.2**0.5)  # of the next
     for use in (mixed["uses"][name] for name in ("recommend", "rows")):
         assert use["score"] == pytest.approx(0.8, abs=0.05) and not use["useful"]
-        assert use["interval"][0] == pytest.approx(lowest, abs=0.25)
+        assert use["interval"][0] == pytest.approx(lowest, abs=0.12)
 
 
 def test_made_up_users_get_no_credit_for_remembering_the_tested_ones():
